@@ -1,0 +1,1 @@
+"""A coding agent that lives in your editor."""

@@ -1,0 +1,1 @@
+"""The agent: its inbox, its loop, its tools and its prompt."""

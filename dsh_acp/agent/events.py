@@ -1,0 +1,74 @@
+"""The events about an agent, and their payloads. Each reaches the global listeners and that agent's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from dsh_acp.kernel import Bail, Emit, Parallel, Serial, Waterfall
+from dsh_acp.seams.llm import Delta, LlmError, Provider, Reply, Request
+from dsh_acp.session.log import Event
+from dsh_acp.text.encoding import Json
+
+from .inbox import Input
+from .tool import Call, Result
+
+if TYPE_CHECKING:
+    from .agent import Agent
+
+
+class Step(NamedTuple):
+    agent: Agent
+    inputs: list[Input]
+    owed: bool  # the model has yet to see the results of its calls
+
+
+class Header(NamedTuple):
+    """All of a request but its messages."""
+
+    agent: Agent
+    model: str  # `provider/model`
+    system: str
+    tools: list[Json]
+    effort: str | None
+    max_tokens: int | None
+
+
+class Generation(NamedTuple):
+    agent: Agent
+    provider: Provider
+    request: Request
+    on_delta: Callable[[Delta], None]
+    purpose: Literal["step", "summary"] = "step"
+
+
+class RequestFailure(NamedTuple):
+    agent: Agent
+    error: LlmError
+    attempt: int  # from 1
+
+
+class Notice(NamedTuple):
+    text: str
+    severity: Literal["info", "warning", "error"] = "info"
+
+
+OPENED = Parallel["Agent"]("agent/opened", "An agent was created or loaded. Register what is its alone here.")
+PRE_STEP = Waterfall[Step, list[Input] | None](
+    "agent/pre-step", "Returns the input to log before a step, or None to end the turn without the step."
+)
+REQUEST = Waterfall[Header, Header]("agent/request", "Settles a request's model, system prompt and tools.")
+STREAM = Waterfall[Generation, Reply]("llm/stream", "Wraps a call to the model.")
+REQUEST_FAILED = Serial[RequestFailure, bool](
+    "agent/request-failed", "Return True after mending the history, and the request is derived and sent again."
+)
+PRE_EXECUTE = Waterfall[Call, None]("tools/pre-execute", "Checks a call. Raise `ToolError` to refuse it.")
+EXECUTE = Waterfall[Call, Result]("tools/execute", "Wraps the run of a call that was let through.")
+POST_EXECUTE = Waterfall[tuple[Call, Result], Result]("tools/post-execute", "Settles a result, a failure included.")
+TURN_STOPPING = Serial["Agent", str]("agent/turn-stopping", "Return a message for the model to keep the turn going.")
+FREE_TO_READ = Bail[str, bool]("permission/free-to-read", "Return True if this real path may be read unasked.")
+
+APPENDED = Emit[tuple["Agent", Event]]("session/event", "An event was appended to an agent's log.")
+DELTA = Emit[Delta]("llm/delta", "A piece of a reply arrived. It is not logged.")
+OUTPUT = Emit[tuple[Call, str]]("tools/output", "A running call has more output to show. It is not logged.")
+NOTICE = Emit[Notice]("agent/notice", "Something for the user alone. It is not logged.")

@@ -1,0 +1,153 @@
+"""The one way in which a call runs: validate, announce, check, run, settle, record."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+from collections.abc import Sequence
+from functools import partial
+
+import anyio
+
+from dsh_acp.errors import StoreError, ToolError
+from dsh_acp.kernel import ShapeError
+from dsh_acp.session.messages import ToolCall
+from dsh_acp.session.structure import NOT_STARTED
+from dsh_acp.text.encoding import Json, from_json
+from dsh_acp.text.excerpts import first_line
+
+from .agent import Agent
+from .events import EXECUTE, POST_EXECUTE, PRE_EXECUTE
+from .tool import TOOLS, Call, Intent, Result, Tool
+
+AT_ONCE = 16  # calls of one reply that run together
+log = logging.getLogger("dsh")
+
+
+async def run_calls(agent: Agent, calls: Sequence[ToolCall]) -> None:
+    """Run a reply's calls: neighbours together where their tools allow it, and any other alone."""
+    tools, room = agent.ctx[TOOLS], anyio.Semaphore(AT_ONCE)
+
+    def concurrent(wanted: ToolCall) -> bool:
+        return bool((tool := tools.find(wanted.name)) and tool.concurrent)
+
+    async def finish(prepared: tuple[Call, Json | Result]) -> None:
+        async with room:
+            await _finish(*prepared)
+
+    for together, neighbours in itertools.groupby(calls, concurrent):
+        group = list(neighbours)
+        if not together or len(group) == 1:
+            for wanted in group:
+                await run_call(agent, wanted)
+            continue
+        try:
+            async with anyio.create_task_group() as tasks:
+                for wanted in group:
+                    tasks.start_soon(finish, await _prepare(agent, wanted, None))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+
+async def run_call(agent: Agent, wanted: ToolCall, parent: Call | None = None) -> Result:
+    """Run one call through all policies. A tool that calls tools passes its own call as `parent`."""
+    return await _finish(*await _prepare(agent, wanted, parent))
+
+
+async def _prepare(agent: Agent, wanted: ToolCall, parent: Call | None) -> tuple[Call, Json | Result]:
+    """Announce a call. Returns it with the values to run it with, or with the reason why it cannot run."""
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    tools = agent.ctx[TOOLS]
+    tool = tools.find(wanted.name)
+    owner = tools.owner(wanted.name).within(agent.scope) if tool else agent.ctx
+    call = Call(agent, wanted.id, tool or Tool(_nothing, name=wanted.name or "unnamed"), owner, parent)
+    ready: Json | Result
+    try:
+        if tool is None:
+            known = ", ".join(each.name for each in tools.all())
+            raise ToolError("TOOL_UNKNOWN", f"There is no tool {wanted.name!r}. Use one of: {known}.")
+        call.arguments = _arguments(wanted.arguments)
+        subject = next((value for value in call.arguments.values() if isinstance(value, str)), "")
+        call.intent = Intent(first_line(f"{tool.name} {subject[:200]}"))
+        try:
+            ready = tool.parameters.parse(call.arguments)
+        except ShapeError as error:
+            advice = f"{tool.name} takes: {', '.join(tool.parameters.names) or 'nothing'}."
+            raise ToolError("TOOL_BAD_ARGUMENTS", f"{error}. {advice}") from None
+        call.intent = await tool.describe(call, ready)
+    except Exception as error:
+        ready = _failure(call, error)
+    intent = call.intent
+    places = [*intent.reads, *([intent.change.before.location] if intent.change else [])]
+    agent.session.append(
+        "tool/call",
+        id=call.id,
+        name=call.tool.name,
+        title=intent.title,
+        kind=call.tool.kind,
+        paths=[place.path for place in places] or None,
+        line=intent.line,
+        parent=parent and parent.id,
+        arguments=wanted.arguments if parent else None,  # the model's own are in its message
+    )
+    return call, ready
+
+
+async def _finish(call: Call, ready: Json | Result) -> Result:
+    ctx, session = call.agent.ctx, call.agent.session
+    try:
+        result = ready if isinstance(ready, Result) else await _execute(call, ready)
+    except StoreError:
+        session.append("tool/result", id=call.id, text=NOT_STARTED.format("The log could not be written"), error=True)
+        raise
+    except Exception as error:
+        result = _failure(call, error)
+    try:
+        result = await ctx.waterfall(POST_EXECUTE, (call, result), _unchanged)
+    except Exception as error:
+        result = _failure(call, error)
+    session.append(
+        "tool/result",
+        id=call.id,
+        text=result.text or "(no output)",
+        error=result.error or None,
+        images=[image.block() for image in result.images] or None,
+        view=result.view,
+    )
+    return result
+
+
+async def _execute(call: Call, values: Json) -> Result:
+    await call.agent.ctx.waterfall(PRE_EXECUTE, call, _nothing)
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    if not call.tool.read_only:
+        call.agent.session.append("tool/start", id=call.id)
+    return await call.agent.ctx.waterfall(EXECUTE, call, partial(call.tool.run, values=values))
+
+
+def _arguments(text: str) -> Json:
+    try:
+        arguments = from_json(text.strip() or "{}")
+    except ValueError as error:
+        raise ToolError("TOOL_BAD_ARGUMENTS", f"The arguments are not valid JSON ({error}). Send them again.") from None
+    if not isinstance(arguments, dict):
+        raise ToolError("TOOL_BAD_ARGUMENTS", "The arguments must be one JSON object. Send them again.")
+    return arguments
+
+
+def _failure(call: Call, error: Exception) -> Result:
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ToolError):
+        return Result(str(error), error=True, value=error)
+    log.error("The tool %s failed", call.tool.name, exc_info=error)
+    text = f"TOOL_FAILED: {call.tool.name} raised {type(error).__name__}: {error}. Try another way, or tell the user."
+    return Result(text, error=True, value=error)
+
+
+async def _nothing(call: Call) -> None:
+    return None
+
+
+async def _unchanged(outcome: tuple[Call, Result]) -> Result:
+    return outcome[1]

@@ -1,0 +1,32 @@
+"""Expected failures. Each message names the cause and the way out, and is shown to the user as it is."""
+
+
+class DshError(Exception):
+    exit_status = 1
+
+
+class UsageError(DshError):
+    """The command line, the configuration or a request is wrong."""
+
+    exit_status = 2
+
+
+class AuthRequired(UsageError):
+    """No key is set for the model server."""
+
+
+class StoreError(DshError):
+    """A session's log cannot be read or written."""
+
+
+class SessionNotFound(UsageError):
+    def __init__(self, session_id: str) -> None:
+        super().__init__(f"There is no session {session_id!r}. `dsh sessions list` shows those that exist.")
+
+
+class ToolError(DshError):
+    """Fails one call. The model gets the code and the message, which should say what to do next."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(f"{code}: {message}")
+        self.code = code

@@ -1,0 +1,58 @@
+"""Typed events. An event's class is its dispatch mode."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from .effects import Scope
+
+P = TypeVar("P")
+R = TypeVar("R")
+Next = Callable[[P], Awaitable[R]]
+
+
+class Event:
+    def __init__(self, name: str, description: str = "") -> None:
+        self.name, self.description = name, description
+
+
+class Emit(Event, Generic[P]):
+    """Notifies synchronous listeners in order. A listener's error is logged and undoes nothing."""
+
+
+class Parallel(Event, Generic[P]):
+    """Awaits all listeners at once."""
+
+
+class Serial(Event, Generic[P, R]):
+    """Awaits each listener in order, until one returns a value other than None."""
+
+
+class Bail(Event, Generic[P, R]):
+    """The synchronous form of `Serial`."""
+
+
+class Waterfall(Event, Generic[P, R]):
+    """Around-middleware: a listener gets the payload and `next`, and takes the decision by not calling it."""
+
+
+class Listener(NamedTuple):
+    position: tuple[int, int, int]
+    scope: Scope | None
+    call: Callable[..., Any]
+
+
+class Listeners:
+    def __init__(self) -> None:
+        self._by_event: dict[str, list[Listener]] = {}
+
+    def add(self, event: Event, listener: Listener) -> Callable[[], None]:
+        listeners = self._by_event.setdefault(event.name, [])
+        bisect.insort(listeners, listener)
+        return lambda: listeners.remove(listener)
+
+    def of(self, event: Event, scope: Scope | None) -> list[Callable[..., Any]]:
+        """The global listeners and those of `scope`."""
+        return [each.call for each in self._by_event.get(event.name, ()) if each.scope is None or each.scope is scope]

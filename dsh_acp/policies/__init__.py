@@ -1,0 +1,1 @@
+"""Plugins that hang rules on the agent's events."""

@@ -1,0 +1,1 @@
+"""Turns bundles and patches into mounted plugins."""

@@ -1,0 +1,1 @@
+"""The definitions of capabilities: protocols, their value types and their keys."""

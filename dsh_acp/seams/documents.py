@@ -1,0 +1,108 @@
+"""Text files as the user sees them: the editor's buffer where there is one, else the disk."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+from dsh_acp.kernel import Key
+from dsh_acp.text.encoding import digest
+
+
+class Buffers(Protocol):
+    """An editor's text. Either method raises `OSError` if the editor fails."""
+
+    @property
+    def writable(self) -> bool: ...
+
+    async def read(self, path: str) -> str | None:
+        """None if the editor does not know the file."""
+
+    async def write(self, path: str, text: str) -> None: ...
+
+
+def is_under(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+class Workspace(NamedTuple):
+    roots: tuple[str, ...]  # as the editor spells them; the first is the session's `cwd`
+    real_roots: tuple[str, ...]  # with links resolved
+    buffers: Buffers | None = None
+
+    @property
+    def cwd(self) -> str:
+        return self.roots[0]
+
+    def contains(self, real: str) -> bool:
+        return any(is_under(real, root) for root in self.real_roots)
+
+    def shorten(self, path: str) -> str:
+        """A path as it is shown: from `cwd` if it is under it."""
+        root = next((root for root in (self.cwd, self.real_roots[0]) if is_under(path, root)), None)
+        return posixpath.relpath(path, root) if root else path
+
+
+class Location(NamedTuple):
+    path: str  # absolute, as it was spelled
+    real: str  # with links resolved: the file's identity, by which it is judged
+
+
+class Document:
+    """A file at one moment."""
+
+    def __init__(self, location: Location, text: str | None, encoding: str = "utf-8") -> None:
+        self.location, self.encoding = location, encoding
+        self.text = text  # with LF for CRLF and no BOM; None if there is no such file
+
+    @cached_property
+    def version(self) -> str | None:
+        return None if self.text is None else digest(self.text)
+
+
+class Change:
+    """What a tool means to do to a file. Policies see `before` first, so a refusal reveals nothing of the text."""
+
+    def __init__(self, before: Document, make: Callable[[], str | None], *, whole: bool) -> None:
+        self.before, self._make = before, make
+        self.whole = whole  # it replaces the file, whatever that holds
+
+    @cached_property
+    def after(self) -> str | None:
+        """The text that the user approves, or None to remove the file. Raises `ToolError` if there is none."""
+        return self._make()
+
+
+class Saved(NamedTuple):
+    before: Document  # as it was just before the write, with any typing since the approval
+    after: Document  # as the editor saved it
+
+
+class Page(NamedTuple):
+    """The lines of a file that a read showed, counted from 1."""
+
+    document: Document
+    first: int
+    last: int
+    total: int
+    cut: bool  # a long line was shortened
+
+
+class Documents(Protocol):
+    """Each method raises `ToolError` with an `FS_` code."""
+
+    async def locate(self, workspace: Workspace, path: str) -> Location:
+        """Where a path leads that is absolute or starts at `cwd`."""
+
+    async def read(self, workspace: Workspace, location: Location, encoding: str = "utf-8") -> Document: ...
+
+    async def commit(self, workspace: Workspace, change: Change) -> Saved:
+        """Apply a change on top of what the file holds now, or raise `FS_STALE_VERSION` if they collide."""
+
+    def unsaved(self, workspace: Workspace) -> Sequence[str]:
+        """The real paths whose buffers differed from the disk when last seen."""
+
+
+DOCUMENTS = Key[Documents]("documents", "Text files as the user sees them, unsaved typing included.")

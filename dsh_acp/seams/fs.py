@@ -1,0 +1,42 @@
+"""Files as bytes. With `subprocess` it forms the execution world, and the two are swapped together."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple, Protocol
+
+from dsh_acp.kernel import Key
+
+
+class Stat(NamedTuple):
+    kind: Literal["file", "directory", "other"]
+    size: int
+    modified: float
+
+
+class Fs(Protocol):
+    """Paths are absolute POSIX paths. Failures are the `OSError`s that the local calls would raise."""
+
+    @property
+    def local(self) -> bool:
+        """Whether these are the files that the user's editor sees."""
+
+    async def resolve(self, path: str) -> str:
+        """The path with every symbolic link followed. It need not exist."""
+
+    async def stat(self, path: str) -> Stat | None:
+        """None if nothing is there. Links are followed."""
+
+    async def read(self, path: str, offset: int = 0, size: int = -1) -> bytes: ...
+
+    async def write(self, path: str, data: bytes) -> None:
+        """Create or replace a file, and keep its links, owner and permission bits. A failure leaves the old content."""
+
+    async def make_folders(self, path: str) -> None: ...
+
+    async def remove(self, path: str) -> None: ...
+
+    async def list(self, path: str) -> list[str]:
+        """The names in a folder, sorted. Those of folders end in a slash."""
+
+
+FS = Key[Fs]("fs", "The files of the execution world, as bytes.")

@@ -1,0 +1,60 @@
+"""Where session logs are kept."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from dsh_acp.errors import StoreError
+from dsh_acp.kernel import Key
+from dsh_acp.session.log import FORMAT_VERSION, Event, Session
+from dsh_acp.text.encoding import Json
+
+
+class Summary(NamedTuple):
+    id: str
+    cwd: str
+    title: str
+    updated_at: int  # milliseconds since the epoch
+    parent: str | None = None  # set for a subagent's session
+
+
+class Writer(Protocol):
+    """The right to append to one log. There is one for a session, across all processes."""
+
+    async def append(self, events: Sequence[Event]) -> None:
+        """Return once the events are durable. After a `StoreError` the caller offers them again, with any newer."""
+
+    async def close(self) -> None: ...
+
+
+class Store(Protocol):
+    """Methods raise `SessionNotFound` for an id that names nothing, and `StoreError` for all else."""
+
+    def create(self, header: Json) -> Writer:
+        """A writer for a new session. Nothing is stored until its first `append`."""
+
+    async def open(self, session_id: str) -> tuple[Session, Writer]: ...
+
+    async def read(self, session_id: str) -> Session:
+        """The log as it is now, even while another process writes it."""
+
+    async def list(self) -> list[Summary]:
+        """Newest first. A damaged log hides no other."""
+
+    async def delete(self, session_id: str) -> None: ...
+
+
+STORE = Key[Store]("session-store", "Keeps the logs of sessions.")
+
+
+def check_version(header: Json) -> None:
+    if header["version"] > FORMAT_VERSION:
+        raise StoreError(
+            f"Session {header.get('id')} is in format version {header['version']}, and this dsh reads up to version "
+            f"{FORMAT_VERSION}. Upgrade dsh to open it."
+        )
+
+
+def in_use(session_id: str) -> StoreError:
+    return StoreError(f"Session {session_id} is open in another dsh process. Close it there, or fork it.")

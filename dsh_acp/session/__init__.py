@@ -1,0 +1,1 @@
+"""The log of a conversation and the folds over it. No I/O happens here."""

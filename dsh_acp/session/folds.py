@@ -1,0 +1,55 @@
+"""Small folds that many parts share."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from dsh_acp.text.encoding import Json
+from dsh_acp.text.excerpts import first_line
+
+from .log import Event
+from .messages import text_of, typed_text
+
+
+class Settings:
+    """The newest value of each setting: `mode`, `model`, `effort`, `cwd`, `directories` and `instructions`."""
+
+    def __init__(self) -> None:
+        self.values: Json = {}
+
+    def apply(self, event: Event) -> None:
+        if event.type == "session/settings":
+            self.values.update(event.data)
+
+
+class Totals:
+    """Tokens used so far, for each model: `input` (of which `cached`) and `output`."""
+
+    def __init__(self) -> None:
+        self.by_model: dict[str, Counter[str]] = {}
+
+    @property
+    def usage(self) -> Json:
+        total = sum(self.by_model.values(), Counter[str]())
+        return {key: total[key] for key in ("input", "output", "cached")}
+
+    def apply(self, event: Event) -> None:
+        if event.type in ("assistant/message", "history/replace") and "usage" in event.data:
+            self.by_model.setdefault(event.data["model"], Counter()).update(event.data["usage"])
+
+
+class Title:
+    """The first line of the first prompt."""
+
+    def __init__(self) -> None:
+        self.text = ""
+
+    def apply(self, event: Event) -> None:
+        if not self.text and (content := prompt_of(event)) is not None:
+            self.text = first_line(typed_text(content).strip() or text_of(content)) or "Untitled"
+
+
+def prompt_of(event: Event) -> list[Json] | None:
+    """What the user sent, if that is what the event records."""
+    typed = event.type == "command/run" or (event.type == "user/message" and event.data["source"] == "user")
+    return event.data["content"] if typed else None

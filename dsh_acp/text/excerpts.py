@@ -1,0 +1,22 @@
+"""Bounded views of long text."""
+
+
+def first_line(text: str, limit: int = 100) -> str:
+    line = text.lstrip().partition("\n")[0].strip()
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def head_and_tail(text: str, limit: int) -> str:
+    """At most about `limit` characters of `text`, with the middle left out."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[len(text) - half :]}"
+
+
+def fenced(text: str, language: str = "") -> str:
+    """A Markdown code block that no text inside can close."""
+    fence = "```"
+    while fence in text:
+        fence *= 2
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -1,0 +1,1 @@
+"""Providers of the seams that dsh_acp defines."""

@@ -1,0 +1,1 @@
+"""Homes for session logs."""
