@@ -11,15 +11,25 @@
 
     # Models
     - {id: llm, name: dsh_acp.agent.models}
+    - {id: llm-deepseek, name: dsh_providers.llm.deepseek}
+    - {id: llm-anthropic, name: dsh_providers.llm.anthropic}
+    - {id: llm-openai, name: dsh_providers.llm.openai}
+    - {id: llm-retry, name: dsh_acp.policies.retry}
 
     # The execution world
     - {id: fs-local, name: dsh_providers.fs.local}
     - {id: documents, name: dsh_providers.fs.documents}
+    - {id: subprocess-local, name: dsh_providers.subprocess.local}
+    - {id: sandbox, name: dsh_providers.sandbox.local}
 
     # Policies
     - {id: session-checkpoint-policy, name: dsh_acp.policies.checkpoint}
     - {id: fs-observation-policy, name: dsh_acp.policies.observation}
     - {id: permission, name: dsh_acp.policies.permission}
+    - {id: spill-policy, name: dsh_acp.policies.spill}
 
     # Tools
     - {id: tool-fs, name: dsh_tools.fs}
+    - {id: tool-fs-search, name: dsh_tools.search}
+    - {id: tool-bash, name: dsh_tools.shell.bash}
+    - {id: tool-jobs, name: dsh_tools.shell.jobs}
