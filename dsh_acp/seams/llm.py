@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from dsh_acp.errors import DshError
 from dsh_acp.session.messages import Message, ToolCall
@@ -98,6 +98,24 @@ class Provider(Protocol):
 
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
         """Stream one whole reply, or raise `LlmError` or `AuthRequired`."""
+
+
+@runtime_checkable
+class KeyedProvider(Provider, Protocol):
+    """A provider that `dsh login` and `dsh doctor` can work with."""
+
+    @property
+    def key_variable(self) -> str:
+        """The name under which `dsh_acp.credentials` finds its key."""
+
+    def server(self) -> str:
+        """Where requests go, without any secret that the URL holds."""
+
+    async def check(self, key: str | None = None) -> bool:
+        """Try `key`, or else the one in use, on the server.
+
+        Raises `DshError` if the server refuses or is out of reach. False if it answers, but has no way to try a key.
+        """
 
 
 def new_call_id() -> str:

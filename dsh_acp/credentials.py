@@ -1,0 +1,52 @@
+"""API keys, by the name of their variable: from the environment, else from a file that its owner alone can read."""
+
+import os
+from pathlib import Path
+
+from dsh_acp.errors import DshError, UsageError
+from dsh_acp.home import write_private
+from dsh_acp.text.encoding import from_json, to_json
+
+FILE = "credentials.json"
+
+
+def find_key(home: Path, variable: str) -> str:
+    """The key, or "". Nothing is cached, so a key that is stored later needs no restart."""
+    return os.environ.get(variable, "").strip() or stored_keys(home).get(variable, "").strip()
+
+
+def stored_keys(home: Path) -> dict[str, str]:
+    path = home / FILE
+    try:
+        keys = from_json(path.read_text("utf-8-sig").strip() or "{}")
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError:
+        keys = None
+    if not isinstance(keys, dict) or not all(isinstance(key, str) for key in keys.values()):
+        raise UsageError(f'{path} is not UTF-8 JSON like {{"VARIABLE": "key"}}. Mend it, or delete it and `dsh login`.')
+    return keys
+
+
+def store_key(home: Path, variable: str, key: str) -> Path:
+    path = home / FILE
+    try:
+        write_private(path, to_json(stored_keys(home) | {variable: key}) + b"\n")
+    except OSError as error:
+        raise DshError(f"Cannot write {path}: {error.strerror}. Set {variable} in the environment instead.") from None
+    return path
+
+
+def forget_keys(home: Path) -> None:
+    """Delete the stored keys. Those of the environment stay."""
+    try:
+        (home / FILE).unlink(missing_ok=True)
+    except OSError as error:
+        raise DshError(f"Cannot delete {home / FILE}: {error.strerror}.") from None
+
+
+def is_sendable(key: str) -> bool:
+    """Whether a header can carry it. A careless paste brings line breaks, curly quotes or invisible characters."""
+    return key.isascii() and key.isprintable()

@@ -1,0 +1,71 @@
+"""An error that a server sent, with a failed status or inside a 200."""
+
+from __future__ import annotations
+
+import re
+import time
+from email.utils import mktime_tz, parsedate_tz
+from typing import Literal
+
+from dsh_acp.text.encoding import from_json, to_json
+
+from .quirks import CONTENT, IMAGES, STATUS_OF_TYPE, matches
+
+MAX_BODY = 2**16  # how much of an error is looked at
+
+
+class Refusal(Exception):
+    def __init__(self, body: object, status: int | None = None, retry_after: str = "") -> None:
+        """`body` is text or parsed JSON. With no `status`, the one that the body names is taken, if any."""
+        if isinstance(body, str):
+            try:
+                body = from_json(body)
+            except ValueError:
+                body = re.sub(r"<[^<>]*>", " ", body) if body.lstrip().startswith("<") else body  # a gateway's page
+        self.status = status or _status_in(body)
+        self.words = _words(body)
+        self.text = (body if isinstance(body, str) else to_json(body).decode())[:MAX_BODY].lower()
+        self.retry_after = _seconds(retry_after.strip())
+
+    def kind(self, model: str, image_share: float) -> Literal["transient", "overflow", "images", "rejected", "fatal"]:
+        """`image_share` is how much of the request was images, from 0 to 1."""
+        if meanings := matches(CONTENT, self.text):
+            return meanings[0]
+        if self.status == 413:
+            return "images" if image_share > 0.5 else "overflow"
+        said = re.sub(rf"(?<!\w){re.escape(model.lower())}(?!\w)", "", self.text)  # a model may be named for vision
+        if image_share and self.status in (None, 400, 404, 415, 422, 500) and re.search(IMAGES, said):
+            return "images"
+        return "transient" if self.status in (None, 408, 429) or (self.status or 0) >= 500 else "fatal"
+
+
+def _words(body: object) -> str:
+    while isinstance(body, dict | list):
+        if isinstance(body, list):  # Gemini
+            inner = body[0] if len(body) == 1 else None
+        elif isinstance(more := body.get("metadata"), dict) and more.get("raw"):  # OpenRouter, for its upstream
+            return f"{body.get('message', '')} {more['raw']}"
+        else:
+            error = body.get("error")
+            inner = error if isinstance(error, dict) else body.get("message") or error or body.get("detail")
+        if not inner:
+            return to_json(body).decode()
+        body = inner
+    return str(body)
+
+
+def _status_in(body: object) -> int | None:
+    error = body.get("error", body) if isinstance(body, dict) else None
+    if not isinstance(error, dict):
+        return None
+    code = str(error.get("code"))
+    return int(code) if re.fullmatch(r"[45]\d\d", code) else STATUS_OF_TYPE.get(str(error.get("type")))
+
+
+def _seconds(retry_after: str) -> float | None:
+    if re.fullmatch(r"\d{1,12}(\.\d+)?", retry_after):
+        return float(retry_after)
+    try:
+        return max(mktime_tz(date) - time.time(), 0) if (date := parsedate_tz(retry_after)) else None
+    except (ValueError, OverflowError):
+        return None
