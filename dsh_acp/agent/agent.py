@@ -35,6 +35,7 @@ class Agent:
         self.scope = Scope()
         self.ctx = ctx.within(self.scope)
         self.inbox = Inbox()
+        self.closed = False
         self.stored = 0  # how many events the store has
         self.mcp_servers: Sequence[Json] = ()
         self._writer, self._flushing = writer, anyio.Lock(fast_acquire=True)
@@ -47,9 +48,14 @@ class Agent:
         return self.session.fold(Settings).values
 
     @property
+    def root(self) -> Agent:
+        """The agent that the user talks to."""
+        return self.parent.root if self.parent else self
+
+    @property
     def mode(self) -> Mode:
         """A subagent has its parent's mode, as it is now."""
-        return self.parent.mode if self.parent else MODES[self.settings["mode"]]
+        return MODES[self.root.settings["mode"]]
 
     @property
     def model(self) -> str:
@@ -87,6 +93,14 @@ class Agent:
         if self._turn:
             self._turn.cancel()
 
+    def withdraw(self, ticket: Ticket) -> None:
+        """Cancel one prompt. If a turn has claimed it, that turn ends."""
+        if ticket in self.inbox.waiting:
+            self.inbox.waiting.remove(ticket)
+            ticket.settle(Outcome("cancelled", len(self.session.events)))
+        elif ticket in self.inbox.claimed and self._turn:
+            self._turn.cancel()
+
     async def flush(self) -> None:
         """Make the log durable, or raise `StoreError`. What could not be written is kept for the next try."""
         with anyio.move_on_after(FLUSH_DEADLINE, shield=True):
@@ -98,6 +112,7 @@ class Agent:
         raise StoreError(f"The session's log could not be written within {FLUSH_DEADLINE} seconds.")
 
     async def close(self) -> None:
+        self.closed = True
         self.cancel()
         with anyio.CancelScope(shield=True):
             if self._idle:

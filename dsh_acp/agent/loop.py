@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from functools import partial
 
 import anyio
 
@@ -31,7 +30,10 @@ from .pipeline import run_calls
 from .prompt import PROMPT, system_prompt
 from .tool import TOOLS
 
-CUT_SHORT = {"length": ("max_tokens", "The reply hit the output limit"), "refusal": ("refusal", "The reply was filtered")}
+CUT_SHORT = {
+    "length": ("max_tokens", "The reply hit the output limit"),
+    "refusal": ("refusal", "The reply was filtered"),
+}
 
 
 class LoopConfig(Config):
@@ -74,7 +76,9 @@ def derive_request(history: History) -> Request:
     """The next request, from the log and nothing else."""
     header = history.header
     model, limit, effort = header["model"].partition("/")[2], header.get("maxTokens"), header.get("effort")
-    return Request(model, header["system"], header["tools"], list(history.messages), limit, effort, history.stable_since)
+    return Request(
+        model, header["system"], header["tools"], list(history.messages), limit, effort, history.stable_since
+    )
 
 
 async def _ask_model(agent: Agent) -> Reply:
@@ -124,7 +128,8 @@ async def _stream(agent: Agent) -> Reply:
         model=model,
         text=reply.text or None,
         reasoning=reply.reasoning or None,
-        calls=[{key: value for key, value in call._asdict().items() if value is not None} for call in reply.calls] or None,
+        calls=[{key: value for key, value in call._asdict().items() if value is not None} for call in reply.calls]
+        or None,
         finish=reply.finish,
         usage=reply.usage and reply.usage._asdict(),
         native=reply.native,
@@ -146,4 +151,4 @@ async def _complete(generation: Generation) -> Reply:
 
 @plugin(config=LoopConfig)
 def apply(ctx: Context, config: LoopConfig) -> None:
-    ctx.provide(LOOP, partial(run_turn, config))
+    ctx.provide(LOOP, lambda agent: run_turn(config, agent))

@@ -31,7 +31,7 @@ class Parameters:
         from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
         fields = {n: typing.NotRequired[self._hints[n]] if n in self._defaults else self._hints[n] for n in self.names}
-        shape: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
+        shape = typing.cast(Any, TypedDict)("Arguments", fields)
         shape.__pydantic_config__ = {"extra": "forbid"}
         return typing.cast(type[Json], shape)
 

@@ -87,6 +87,7 @@ async def _prepare(agent: Agent, wanted: ToolCall, parent: Call | None) -> tuple
         kind=call.tool.kind,
         paths=[place.path for place in places] or None,
         line=intent.line,
+        quiet=intent.quiet or None,
         parent=parent and parent.id,
         arguments=wanted.arguments if parent else None,  # the model's own are in its message
     )

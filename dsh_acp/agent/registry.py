@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from dsh_acp.errors import SessionNotFound, StoreError, UsageError
@@ -38,6 +38,8 @@ class Setup(NamedTuple):
     model: str | None = None
     parent: Agent | None = None
     mcp_servers: Sequence[Json] = ()  # as ACP describes them; they may hold secrets, and are not logged
+    writer: Writer | None = None  # takes the log of a new session in place of the store
+    watch: Callable[[Agent], object] = lambda agent: None  # called before any plugin hears of the agent
 
 
 class Agents:
@@ -59,7 +61,8 @@ class Agents:
             raise UsageError(f"{session_id!r} cannot name a session. Use up to 128 letters, digits, '.', '_' and '-'.")
         links = {"parent": setup.parent and setup.parent.id, "forkedFrom": past and past.id}
         header = new_header(setup.cwd, session_id, **{key: value for key, value in links.items() if value})
-        return await self._start(Session(header, past.events if past else ()), self.store.create(header), 0, setup)
+        session = Session(header, past.events if past else ())
+        return await self._start(session, setup.writer or self.store.create(header), 0, setup)
 
     async def open(self, session_id: str, setup: Setup) -> Agent:
         """Go on with a stored session. If it is open here already, that agent is closed first."""
@@ -83,6 +86,14 @@ class Agents:
             finally:
                 self.live.pop(session_id, None)
 
+    async def delete(self, session_id: str) -> None:
+        """Delete a session, with those of its subagents."""
+        await self.close(session_id)
+        doomed, stored = [session_id], await self.store.list()
+        for each in doomed:
+            await self.store.delete(each)
+            doomed += [summary.id for summary in stored if summary.parent == each]
+
     async def close_all(self) -> None:
         for agent in self.live.values():
             agent.cancel()
@@ -103,6 +114,7 @@ class Agents:
         agent.configure(**settings, cwd=workspace.cwd, directories=list(workspace.roots[1:]))
         self.live[agent.id] = agent
         try:
+            setup.watch(agent)
             await agent.ctx.parallel(OPENED, agent)
         except BaseException:
             await self.close(agent.id)

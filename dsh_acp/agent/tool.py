@@ -38,6 +38,7 @@ class Intent(NamedTuple):
     runs: Execution | None = None
     detail: str = ""  # Markdown for whoever is asked
     line: int | None = None
+    quiet: bool = False  # the editor shows the call only if it fails
 
 
 class Result(NamedTuple):

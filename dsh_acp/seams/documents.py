@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Key
 from dsh_acp.text.encoding import digest
 
@@ -72,12 +73,27 @@ class Change:
     @cached_property
     def after(self) -> str | None:
         """The text that the user approves, or None to remove the file. Raises `ToolError` if there is none."""
-        return self._make()
+        text, encoding = self._make(), self.before.encoding
+        try:
+            (text or "").encode(encoding)
+        except UnicodeEncodeError as error:
+            problem = f"The file is in {encoding}, which has no {error.object[error.start]!r}."
+            raise ToolError("FS_ENCODING", f"{problem} Use an escape or other characters.") from None
+        return text
+
+
+class Stale(ToolError):
+    """A file is no longer what a change was made for."""
+
+    def __init__(self, now: Document, message: str) -> None:
+        super().__init__("FS_STALE_VERSION", message)
+        self.now = now
 
 
 class Saved(NamedTuple):
     before: Document  # as it was just before the write, with any typing since the approval
-    after: Document  # as the editor saved it
+    written: str | None
+    after: Document  # as the editor saved it, perhaps through a formatter
 
 
 class Page(NamedTuple):
@@ -98,8 +114,11 @@ class Documents(Protocol):
 
     async def read(self, workspace: Workspace, location: Location, encoding: str = "utf-8") -> Document: ...
 
-    async def commit(self, workspace: Workspace, change: Change) -> Saved:
-        """Apply a change on top of what the file holds now, or raise `FS_STALE_VERSION` if they collide."""
+    async def commit(self, workspace: Workspace, change: Change, record: Callable[[Saved], object]) -> Saved:
+        """Apply a change on top of what the file holds now, or raise `Stale` if they collide.
+
+        `record` is called once the file is written, even if the caller was cancelled meanwhile.
+        """
 
     def unsaved(self, workspace: Workspace) -> Sequence[str]:
         """The real paths whose buffers differed from the disk when last seen."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
+import anyio
+
 from dsh_acp.kernel import Key
 
 
@@ -14,6 +16,7 @@ class Launch(NamedTuple):
     stdin: int
     stdout: int
     options: Mapping[str, Any]  # from the command line
+    interrupted: anyio.Event  # set on SIGINT or SIGTERM: the face should cancel its work and return
 
 
 LAUNCH = Key[Launch]("launch", "The process's own stdin and stdout, and its command line.")

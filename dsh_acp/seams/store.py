@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -48,12 +49,18 @@ class Store(Protocol):
 STORE = Key[Store]("session-store", "Keeps the logs of sessions.")
 
 
-def check_version(header: Json) -> None:
-    if header["version"] > FORMAT_VERSION:
-        raise StoreError(
-            f"Session {header.get('id')} is in format version {header['version']}, and this dsh reads up to version "
-            f"{FORMAT_VERSION}. Upgrade dsh to open it."
-        )
+def session_from(records: Sequence[Json], source: str) -> Session:
+    """A session from its header and its events, as they are stored."""
+    try:
+        header, *events = records
+        if header["version"] > FORMAT_VERSION:
+            raise StoreError(
+                f"{source} is in format version {header['version']}, and this dsh reads up to version "
+                f"{FORMAT_VERSION}. Upgrade dsh to open it."
+            )
+        return Session(header, (Event(e["seq"], e["time"], sys.intern(e["type"]), e["data"]) for e in events))
+    except (KeyError, TypeError, ValueError):
+        raise StoreError(f"{source} is not a session log, or is damaged. It was left as it is.") from None
 
 
 def in_use(session_id: str) -> StoreError:

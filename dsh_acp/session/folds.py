@@ -12,7 +12,7 @@ from .messages import text_of, typed_text
 
 
 class Settings:
-    """The newest value of each setting: `mode`, `model`, `effort`, `cwd`, `directories` and `instructions`."""
+    """The newest value of each setting: `mode`, `model`, `effort`, `cwd` and `directories`."""
 
     def __init__(self) -> None:
         self.values: Json = {}

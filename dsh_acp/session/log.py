@@ -33,6 +33,10 @@ def now() -> int:
     return time.time_ns() // 1_000_000
 
 
+def iso_time(milliseconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(milliseconds // 1000)) + f".{milliseconds % 1000:03}Z"
+
+
 def is_session_id(text: str) -> bool:
     """An id is also a folder's name, so it must never be a path or a pattern."""
     return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", text) is not None

@@ -1,0 +1,3 @@
+from dsh_acp.cli.main import main
+
+main()

@@ -1,0 +1,160 @@
+"""One end of a JSON-RPC 2.0 connection, one message a line."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import anyio
+
+from dsh_acp.errors import AuthRequired, DshError, SessionNotFound, UsageError
+from dsh_acp.text.encoding import Json, from_json, to_json
+
+if TYPE_CHECKING:
+    from anyio.abc import TaskGroup
+
+PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32601, -32602, -32603
+AUTH_REQUIRED, NOT_FOUND, CANCELLED = -32000, -32002, -32800
+CODES = ((AuthRequired, AUTH_REQUIRED), (SessionNotFound, NOT_FOUND), (UsageError, INVALID_PARAMS))
+LONGEST_LINE = 256 * 2**20
+log = logging.getLogger("dsh")
+
+
+class RpcError(DshError):
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Answer(NamedTuple):
+    """A result, and what to do right after it is sent."""
+
+    result: Json
+    then: Callable[[], object]
+
+
+Handler = Callable[[Json], Awaitable[Json | Answer | None]]
+
+
+class Peer:
+    """Handlers start in the order of their messages, and run side by side."""
+
+    def __init__(self, read: Callable[[], Awaitable[bytes]], write: Callable[[bytes], object]) -> None:
+        self._read, self._write = read, write
+        self._ids = itertools.count(1)
+        self._asked: dict[int | str, Callable[[Json], None]] = {}
+        self._serving: dict[int | str | None, anyio.CancelScope] = {}
+        self._closed = False
+
+    def notify(self, method: str, params: Json) -> None:
+        self._send(method=method, params=params)
+
+    async def request(self, method: str, params: Json) -> Any:
+        number, answered, answer = next(self._ids), anyio.Event(), Json()
+
+        def settle(message: Json) -> None:
+            answer.update(message)
+            answered.set()
+
+        if self._closed:
+            raise RpcError(INTERNAL_ERROR, "The connection is closed.")
+        self._asked[number] = settle
+        self._send(id=number, method=method, params=params)
+        try:
+            await answered.wait()
+        finally:
+            if self._asked.pop(number, None):
+                self.notify("$/cancel_request", {"requestId": number})
+        if (error := answer.get("error")) is None:
+            return answer.get("result")
+        error = error if isinstance(error, dict) else {"message": error}
+        words = ": ".join(str(error[key]) for key in ("message", "data") if error.get(key))
+        raise RpcError(error.get("code", INTERNAL_ERROR), words)
+
+    async def serve(self, handlers: Mapping[str, Handler], closing: Callable[[], object] = lambda: None) -> None:
+        """Serve until the input ends. Then `closing` is called, and running handlers get a moment to answer."""
+        async with anyio.create_task_group() as tasks:
+            line, too_long = bytearray(), False
+            while chunk := await self._read():
+                *ends, rest = chunk.split(b"\n")
+                for end in ends:
+                    if too_long:
+                        self._refuse(None, INVALID_REQUEST, f"A message may have at most {LONGEST_LINE:,} bytes.")
+                    else:
+                        self._receive(bytes(line + end) if line else end, handlers, tasks)
+                    line, too_long = bytearray(), False
+                too_long = too_long or len(line) > LONGEST_LINE
+                line += b"" if too_long else rest
+            self._receive(bytes(line), handlers, tasks)
+            await anyio.lowlevel.checkpoint()  # the last handlers start before they are told to end
+            closing()
+            self._closed = True
+            while self._asked:
+                self._asked.popitem()[1]({"error": {"message": "The connection is closed."}})
+            tasks.cancel_scope.deadline = anyio.current_time() + 3
+
+    def _receive(self, line: bytes, handlers: Mapping[str, Handler], tasks: TaskGroup) -> None:
+        if not line.strip():
+            return None
+        try:
+            text, garbled = line.decode("utf-8-sig"), False
+        except UnicodeDecodeError:
+            text, garbled = line.decode(errors="replace"), True
+        try:
+            message = from_json(text)
+        except ValueError as error:
+            return self._refuse(None, PARSE_ERROR, f"The line is not JSON: {error}")
+        if not isinstance(message, dict) or not isinstance(message.get("id"), int | str | None):
+            return self._refuse(None, INVALID_REQUEST, "A message must be a JSON object, with a number or text as id.")
+        method, params = message.get("method"), message.get("params")
+        if method is None:
+            if settle := self._asked.pop(message.get("id", ""), None):
+                settle({"error": {"message": "the answer is not UTF-8"}} if garbled else message)
+        elif method == "$/cancel_request" and isinstance(params, dict):
+            tasks.start_soon(self._cancel, params.get("requestId"))
+        else:
+            tasks.start_soon(self._handle, handlers.get(str(method)), message)
+        return None
+
+    async def _cancel(self, number: object) -> None:
+        if isinstance(number, int | str) and number in self._serving:
+            self._serving[number].cancel()
+
+    async def _handle(self, handler: Handler | None, message: Json) -> None:
+        number, params = message.get("id"), message.get("params")
+        try:
+            if handler is None:
+                raise RpcError(METHOD_NOT_FOUND, f"There is no method {message['method']}.")
+            if not isinstance(params, dict | None):
+                raise RpcError(INVALID_PARAMS, "params must be an object.")
+            with anyio.CancelScope() as scope:
+                self._serving[number] = scope
+                result = await handler(params or {})
+            if scope.cancelled_caught:
+                raise RpcError(CANCELLED, "The request was cancelled.")
+        except Exception as error:
+            if not isinstance(error, DshError):
+                log.exception("%s failed", message["method"])
+            if "id" in message:
+                self._refuse(number, _code(error), str(error) or type(error).__name__)
+            return
+        finally:
+            self._serving.pop(number, None)
+        if "id" in message:
+            self._send(id=number, result=result.result if isinstance(result, Answer) else result or {})
+        if isinstance(result, Answer):
+            result.then()
+
+    def _refuse(self, number: int | str | None, code: int, message: str) -> None:
+        self._send(id=number, error={"code": code, "message": message})
+
+    def _send(self, **message: object) -> None:
+        self._write(to_json({"jsonrpc": "2.0", **message}) + b"\n")
+
+
+def _code(error: Exception) -> int:
+    if isinstance(error, RpcError):
+        return error.code
+    return next((code for kind, code in CODES if isinstance(error, kind)), INTERNAL_ERROR)

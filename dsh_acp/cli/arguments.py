@@ -1,0 +1,87 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from dsh_acp.errors import UsageError
+from dsh_acp.version import __version__
+
+COMMANDS = {
+    "demo": "watch a whole turn on a sample project; needs no key",
+    "login": "store the key of a model server",
+    "doctor": "check the set-up, and say how to mend it",
+    "setup": "configure zed, nvim or vscode",
+    "sessions": "list, show, search, export, verify or delete conversations",
+    "replay": "run a recorded session again, without a model",
+    "plugin": "add, remove or list the plugins of a profile",
+}
+DESCRIPTION = """A coding agent that lives in your editor.
+
+  dsh "Fix the failing test"     one turn in this folder
+  git diff | dsh -               the task from stdin
+  dsh --profile acp              serve an editor on stdio
+
+commands (each has its own --help):
+""" + "\n".join(f"  {name:10}  {text}" for name, text in COMMANDS.items())
+EPILOG = """exit status:
+  0 done, 1 failed, 2 wrong usage or configuration, 130 interrupted,
+  3 stopped by a limit or a refusal, or a call was denied because nobody could be asked"""
+
+
+def profile_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="dsh", add_help=False, allow_abbrev=False)
+    group = parser.add_argument_group("profile")
+    group.add_argument("--profile", metavar="NAME", help="acp, headless, lsp, sdk, sdk-minimal, webhook, or your own")
+    group.add_argument(
+        "--patch", metavar="FILE", type=_path, action="append", default=[], help="add a patch; repeatable"
+    )
+    return parser
+
+
+def run_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="dsh",
+        usage="dsh [options] TASK\n       dsh --profile NAME [options]\n       dsh COMMAND ...",
+        description=DESCRIPTION,
+        epilog=EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        parents=[profile_parser()],
+        allow_abbrev=False,
+    )
+    parser.add_argument("task", metavar="TASK", nargs="?", help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="version", version=f"dsh {__version__}")
+    parser.add_argument("--dump-config", action="store_true", help="print the composed rows, secrets masked, and exit")
+    turn = parser.add_argument_group("one turn")
+    turn.add_argument("--session", metavar="ID", help="go on with a stored conversation")
+    turn.add_argument("--mode", help="ask, workspace-write (the default), read-only, plan or danger-full-access")
+    turn.add_argument("--model", metavar="P/M", help="provider/model, such as deepseek-official/deepseek-flash")
+    turn.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="cancel the turn after this long")
+    turn.add_argument("--json", action="store_true", help="print each update and then the result, as JSON lines")
+    turn.add_argument("--output-schema", metavar="FILE", type=_path, help="answer with JSON that fits this JSON Schema")
+    return parser
+
+
+def split_command(arguments: list[str]) -> tuple[str | None, argparse.Namespace, list[str]]:
+    """The subcommand if there is one, the profile's options, and the subcommand's own arguments."""
+    options, rest = profile_parser().parse_known_args(arguments)
+    word = rest[0] if rest else ""
+    if word in COMMANDS and (options.profile != "headless" or len(rest) > 1):
+        return word, options, rest[1:]
+    if options.profile is None and word.isalpha():
+        from difflib import get_close_matches
+
+        for near in get_close_matches(word.lower(), COMMANDS, 1, 0.78):
+            raise UsageError(f"Did you mean `dsh {near}`? To send {word!r} as a task, add --profile headless.")
+    return None, options, rest
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+def _seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not float(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above zero")
+    return float(text)

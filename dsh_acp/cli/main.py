@@ -1,0 +1,110 @@
+"""The launcher. It owns stdio and signals, mounts a profile, and hands over to its face."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import io
+import logging
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import anyio
+
+from dsh_acp.errors import DshError, UsageError
+from dsh_acp.home import find_home
+from dsh_acp.profiles.loader import boot, load_rows
+from dsh_acp.profiles.profile import Profile
+from dsh_acp.seams.face import FACE, LAUNCH, Launch
+
+from .arguments import run_parser, split_command
+
+INTERRUPTED = 130
+BOOTED = {"login", "sessions"}  # these commands get the running profile; the others get its description
+
+
+def main() -> NoReturn:
+    gc.disable()  # nothing that the start builds is garbage
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    logging.basicConfig(format="dsh: %(message)s")
+    try:
+        status = _dispatch([os.fsencode(each).decode(errors="replace") for each in sys.argv[1:]])
+        sys.stdout.flush()
+    except DshError as error:
+        print(f"dsh: {error}", file=sys.stderr)
+        status = error.exit_status
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    except BrokenPipeError:  # as in `dsh sessions list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        status = 0
+    sys.exit(status)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    command, options, rest = split_command(arguments)
+    if command:
+        gc.enable()
+        return anyio.run(_run_command, command, Profile(options.profile or "acp", find_home(), options.patch), rest)
+    options = run_parser().parse_args(arguments)
+    if not arguments:
+        run_parser().print_help(sys.stderr)
+        return UsageError.exit_status
+    profile = Profile(options.profile or "headless", find_home(), options.patch)
+    stdin, stdout = _claim_stdio()
+    if options.dump_config:
+        return _dump_config(profile, stdout)
+    return anyio.run(_run_face, profile, stdin, stdout, vars(options))
+
+
+def _claim_stdio() -> tuple[int, int]:
+    """Move stdin and stdout to descriptors that no plugin and no child can reach by accident."""
+    null = os.open(os.devnull, os.O_RDWR)
+    while null <= 2:  # one of the three was closed, and now leads nowhere
+        null = os.open(os.devnull, os.O_RDWR)
+    private = os.dup(0), os.dup(1)
+    os.dup2(null, 0)
+    os.dup2(2, 1)
+    os.close(null)
+    return private
+
+
+def _dump_config(profile: Profile, stdout: int) -> int:
+    import yaml
+
+    rows = profile.compose()
+    load_rows(rows)
+    with open(stdout, "w", encoding="utf-8") as file:
+        yaml.safe_dump([row.shown() for row in rows], file, sort_keys=False, allow_unicode=True)
+    return 0
+
+
+async def _run_command(command: str, profile: Profile, arguments: list[str]) -> int:
+    run = importlib.import_module(f"dsh_acp.cli.{command}").run
+    if command not in BOOTED:
+        return int(await run(profile, arguments))
+    async with boot(profile, lambda ctx: ctx.provide(LAUNCH, Launch(0, 1, {}, anyio.Event()))) as ctx:
+        return int(await run(ctx, arguments))
+
+
+async def _run_face(profile: Profile, stdin: int, stdout: int, options: dict[str, object]) -> int:
+    launch = Launch(stdin, stdout, options, anyio.Event())
+
+    async def watch_signals() -> None:
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+            async for _ in signals:
+                launch.interrupted.set()
+
+    async with boot(profile, lambda ctx: (ctx.provide(LAUNCH, launch), ctx.spawn("signals", watch_signals))) as ctx:
+        if (face := ctx.get(FACE)) is None:
+            raise UsageError(
+                f"No row of the profile {profile.name} provides the service face. Add a bundle such as acp."
+            )
+        gc.freeze()
+        gc.enable()
+        status = await face()
+    return INTERRUPTED if launch.interrupted.is_set() else status

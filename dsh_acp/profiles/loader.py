@@ -1,0 +1,84 @@
+"""Mounts a profile's rows on a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from dsh_acp.errors import DshError, UsageError
+from dsh_acp.home import HOME
+from dsh_acp.kernel import Context, Fiber, Key, Plugin, ShapeError, State, kernel
+
+from .modules import explain, find_plugin
+from .profile import Profile
+from .rows import Row
+
+
+class Loaded(NamedTuple):
+    """A row whose plugin was found and whose config is valid."""
+
+    row: Row
+    rank: int
+    plugin: Plugin
+
+
+def load_row(row: Row, rank: int) -> Loaded:
+    plugin = find_plugin(row)
+    try:
+        plugin.configure(row.config)
+    except ShapeError as error:
+        raise row.problem(f"config {error}") from None
+    return Loaded(row, rank, plugin)
+
+
+def load_rows(rows: list[Row]) -> list[Loaded]:
+    return [load_row(row, rank) for rank, row in enumerate(rows) if not row.disabled]
+
+
+class Loader:
+    def __init__(self, ctx: Context, profile: Profile) -> None:
+        self._ctx, self.profile = ctx, profile
+        self.rows: list[Row] = []
+        self.mounted: dict[str, tuple[Loaded, Fiber]] = {}
+
+    def mount(self, loaded: Loaded) -> None:
+        row = loaded.row
+        self.mounted[row.id] = (loaded, self._ctx.mount(loaded.plugin, row.config, label=row.id, rank=loaded.rank))
+
+    async def unmount(self, row_id: str) -> None:
+        await self.mounted.pop(row_id)[1].dispose()
+
+    async def check(self) -> None:
+        """Wait until all rows have started, and raise for one that cannot."""
+        await self._ctx.settle()
+        for (row, _, _), fiber in self.mounted.values():
+            if error := fiber.error:
+                raise row.problem(str(error) if isinstance(error, DshError) else explain(error, row.name))
+        if lacking := [(loaded.row, fiber) for loaded, fiber in self.mounted.values() if fiber.missing]:
+            # Most rows that wait do so for another that waits. An active one, or else the first, is nearest the cause.
+            row, fiber = min(lacking, key=lambda each: each[1].state is not State.ACTIVE)
+            names = ", ".join(key.name for key in fiber.missing)
+            off = "".join(f"\n{each.source} disables the row {each.id}." for each in self._disabled_by_user())
+            raise UsageError(f"{row.problem(f'it needs the service {names}, which no row provides.')}{off}")
+
+    def _disabled_by_user(self) -> list[Row]:
+        return [row for row in self.rows if row.disabled and row.source in self.profile.layers]
+
+
+LOADER = Key[Loader]("loader", "The profile and its mounted rows.")
+
+
+@asynccontextmanager
+async def boot(profile: Profile, prepare: Callable[[Context], object] = lambda ctx: None) -> AsyncIterator[Context]:
+    """A root context with the profile running on it. `prepare` may provide what the rows need from their launcher."""
+    async with kernel() as ctx:
+        loader = Loader(ctx, profile)
+        ctx.provide(HOME, profile.home)
+        ctx.provide(LOADER, loader)
+        prepare(ctx)
+        loader.rows = profile.compose()
+        for loaded in load_rows(loader.rows):
+            loader.mount(loaded)
+        await loader.check()
+        yield ctx

@@ -1,0 +1,74 @@
+"""A profile: which files make its rows, and in which order."""
+
+from __future__ import annotations
+
+import importlib.util
+import site
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from dsh_acp.errors import UsageError
+
+from .rows import Row, apply_patch, read_yaml
+
+BUNDLES = Path(__file__).with_name("bundles")
+BUNDLE_ENTRY_POINTS = "dsh_acp.bundles"
+PATCH = "cordis.patch.yml"
+
+
+class Profile(NamedTuple):
+    name: str
+    home: Path
+    patches: Sequence[Path] = ()
+
+    @property
+    def folder(self) -> Path:
+        return self.home / "profiles" / self.name
+
+    @property
+    def layers(self) -> list[Path]:
+        """The user's patch files, which need not exist but for those that were named."""
+        return [self.folder / "plugins.yml", self.folder / PATCH, self.home / PATCH, *self.patches]
+
+    def compose(self) -> list[Row]:
+        if (packages := self.folder / "packages").is_dir():
+            site.addsitedir(str(packages))
+        rows: dict[str, Row] = {}
+        for bundle in map(_find_bundle, self._bundles()):
+            # Our own bundles are sound, and the C parser saves much of the start.
+            shipped = bundle.parent == BUNDLES and yaml.__with_libyaml__
+            apply_patch(
+                rows, yaml.load(bundle.read_bytes(), yaml.CSafeLoader) if shipped else read_yaml(bundle), bundle
+            )
+        for layer in self.layers:
+            if layer in self.patches or layer.exists():
+                apply_patch(rows, read_yaml(layer), layer)
+        return list(rows.values())
+
+    def _bundles(self) -> list[str]:
+        known = {path.stem for path in BUNDLES.glob("*.yml")} - {"base"}
+        definition = self.folder / "profile.yml"
+        if not definition.exists():
+            if self.name in known:
+                return ["base", self.name]
+            known |= {path.parent.name for path in self.home.glob("profiles/*/profile.yml")}
+            raise UsageError(f"There is no profile {self.name!r}. The profiles are: {', '.join(sorted(known))}.")
+        match read_yaml(definition):
+            case {"bundles": [*names], **others} if not others and all(isinstance(name, str) for name in names):
+                return list(dict.fromkeys(["base", *names]))
+        raise UsageError(f"{definition} must hold one key, a list of names, as in `bundles: [base, acp]`.")
+
+
+def _find_bundle(name: str) -> Path:
+    """One of ours, or the patch file in the package that an entry point names."""
+    if (shipped := BUNDLES / f"{name}.yml").exists():
+        return shipped
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=BUNDLE_ENTRY_POINTS, name=name):
+        if (spec := importlib.util.find_spec(entry.module)) and spec.origin:
+            return Path(spec.origin).with_name(PATCH)
+    raise UsageError(f"There is no bundle {name!r}. Check profile.yml, or install its package with `dsh plugin add`.")

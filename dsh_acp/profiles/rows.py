@@ -1,0 +1,106 @@
+"""Rows, and how a patch file changes them."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dsh_acp.errors import UsageError
+from dsh_acp.text.encoding import Json
+from dsh_acp.text.yaml_data import from_yaml
+
+KEYS: dict[str, tuple[type, str]] = {
+    "id": (str, "text"),
+    "name": (str, "text"),
+    "config": (dict, "a mapping of keys to values"),
+    "disabled": (bool, "true or false"),
+}
+SECRET_KEY = r"(?i)(key|token|secret|password|passwd|authorization|credentials?|headers|^env)$"
+SECRET_TEXT = r"(?i)(?<=://)[^/\s]+(?=@)|(?:(?<=password=)|(?<=token=)|(?<=key=)|(?<=bearer ))[^\s&]+|\bsk-[\w-]{8,}"
+
+
+class Row(NamedTuple):
+    id: str
+    name: str
+    config: Json
+    disabled: bool
+    source: Path  # the last file that touched the row
+
+    def problem(self, message: str) -> UsageError:
+        return UsageError(f"{self.source}: row {self.id}: {message}")
+
+    def shown(self) -> Json:
+        return {"id": self.id, "name": self.name, "config": _masked(self.config, False), "disabled": self.disabled}
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        return from_yaml(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def apply_patch(rows: dict[str, Row], patch: object, source: Path) -> None:
+    for entry in _entries(patch, source, "a patch"):
+        if "insert" not in entry:
+            _change(rows, _checked(entry, source), source)
+        elif len(entry) > 1:
+            raise UsageError(f"{source}: `insert` stands alone; start a new entry with `- ` for the other keys.")
+        else:
+            for inserted in _entries(entry["insert"], source, "`insert`"):
+                _insert(rows, _checked(inserted, source), source)
+
+
+def _entries(value: object, source: Path, what: str) -> list[Json]:
+    if value is None:
+        return []
+    if not isinstance(value, list) or not all(isinstance(entry, dict | None) for entry in value):
+        raise UsageError(f"{source}: {what} is a list of rows, each like `- id: tool-fs`.")
+    return [entry for entry in value if entry is not None]
+
+
+def _checked(entry: Json, source: Path) -> Json:
+    where = f"{source}: row {entry.get('id', 'without an id')}"
+    entry = {**entry, "config": {}} if entry.get("config", {}) is None else entry
+    for key, value in entry.items():
+        if key not in KEYS:
+            raise UsageError(f"{where}: unknown key {key!r}. The keys are: {', '.join(KEYS)}.")
+        if not isinstance(value, KEYS[key][0]):
+            raise UsageError(f"{where}: {key} must be {KEYS[key][1]}.")
+    if not entry.get("id"):
+        raise UsageError(f"{where}: each row needs an id.")
+    if entry.get("name", "").lower().endswith(".py"):
+        return {**entry, "name": os.path.normpath(source.parent / os.path.expanduser(entry["name"]))}
+    return entry
+
+
+def _change(rows: dict[str, Row], entry: Json, source: Path) -> None:
+    if entry["id"] not in rows:
+        from difflib import get_close_matches
+
+        guess = "".join(f" Did you mean {near}?" for near in get_close_matches(entry["id"].lower(), rows, 1))
+        raise UsageError(f"{source}: there is no row {entry['id']}.{guess} A new row goes under `- insert:`.")
+    rows[entry["id"]] = rows[entry["id"]]._replace(**entry, source=source)
+
+
+def _insert(rows: dict[str, Row], entry: Json, source: Path) -> None:
+    row = Row(**{"name": "", "config": {}, "disabled": False, **entry, "source": source})
+    if row.id in rows:
+        raise row.problem(f"{rows[row.id].source} has this id already. Choose another.")
+    if not row.name:
+        raise row.problem("an inserted row needs a name: an entry point, a module or a .py path.")
+    rows[row.id] = row
+
+
+def _masked(value: object, secret: bool) -> Any:
+    if isinstance(value, dict):
+        return {key: _masked(each, secret or bool(re.search(SECRET_KEY, str(key)))) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_masked(each, secret) for each in value]
+    if secret:
+        return "***"
+    return re.sub(SECRET_TEXT, "***", value) if isinstance(value, str) else value
