@@ -16,6 +16,7 @@ class Confinement(NamedTuple):
 class Confined(NamedTuple):
     argv: Sequence[str]
     env: Mapping[str, str]
+    network: bool = True
 
 
 class Sandbox(Protocol):
@@ -23,7 +24,7 @@ class Sandbox(Protocol):
         """The name of the mechanism that works here, or None if none does."""
 
     async def confine(self, argv: Sequence[str], confinement: Confinement) -> Confined:
-        """What to start in place of `argv`."""
+        """What to start in place of `argv`. Raises `OSError` if it cannot be confined."""
 
 
 SANDBOX = Key[Sandbox]("sandbox", "Confines a command's writes to the workspace.")

@@ -5,25 +5,32 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Literal, Protocol
 
-from dsh_acp.kernel import Key
+from dsh_acp.kernel import Bail, Key
 
 # `output`: no stdin, and stderr joined to stdout. `pipes`: stdin, stdout and stderr apart. `terminal`: a PTY.
 Wiring = Literal["output", "pipes", "terminal"]
 
 
 class Process(Protocol):
+    """A read or a wait that is cancelled loses nothing, and can be made again."""
+
     async def read(self) -> bytes:
         """The next piece of stdout, or nothing at its end."""
 
     async def read_errors(self) -> bytes:
         """The same for stderr, where it is apart."""
 
-    async def write(self, data: bytes) -> None: ...
+    async def write(self, data: bytes) -> None:
+        """Raises `OSError` if nothing reads it any more."""
 
-    async def close_stdin(self) -> None: ...
+    async def close_stdin(self) -> None:
+        """On a terminal, this types the end-of-file character."""
 
     async def wait(self) -> int:
         """The exit status; 128 plus the signal's number if it was killed."""
+
+    async def wait_for_all(self) -> None:
+        """Wait until all that the process started has ended too, as far as that can be known."""
 
     async def aclose(self) -> None:
         """Kill the process and all that it started, and free its pipes. It works in a cancelled task, and twice."""
@@ -39,3 +46,6 @@ class Subprocess(Protocol):
 
 
 SUBPROCESS = Key[Subprocess]("subprocess", "Starts processes in the execution world. None outlives `dsh`.")
+HOLDS_SECRET = Bail[str, bool](
+    "subprocess/holds-secret", "Return True if the environment variable of this name must not reach a child."
+)

@@ -1,0 +1,84 @@
+"""Bash text as a tree, and its words as a program would get them."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+
+from dsh_acp.errors import UsageError
+
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser
+
+Words = tuple[str, ...]
+
+
+def parse_rule(text: str) -> Words:
+    """A trailing `*` or `:*`, which other agents want, changes nothing."""
+    try:
+        words = tuple(shlex.split(re.sub(r"[ :]\*$", "", text.strip())))
+    except ValueError:
+        words = ()
+    if not words or "*" in words[0] or any(re.fullmatch(r"[|&<>]+|.*;", word) for word in words):
+        raise UsageError(f"{text!r} cannot be a rule. Give the first words of one command, such as 'git status'.")
+    return words
+
+
+def parse(text: str) -> Node:
+    return _parser().parse(text.encode(errors="replace")).root_node
+
+
+def walk(root: Node) -> Iterator[Node]:
+    waiting = [root]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += reversed(node.children)
+
+
+def source(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def unquote(node: Node) -> str:
+    """A word without its quoting. An expansion stays as it is written."""
+    text = source(node)
+    match node.type:
+        case "command_name" | "concatenation" | "translated_string":
+            return "".join(map(unquote, node.named_children))
+        case "raw_string":
+            return text[1:-1]
+        case "string":
+            return re.sub(r'\\([$`"\\])', r"\1", text[1:-1])
+        case "ansi_c_string":
+            return re.sub(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|[0-7]{1,3}|.)", _escaped, text[2:-1])
+        case "word":
+            return re.sub(r"\\(.)", r"\1", text)
+    return text
+
+
+def words_of(command: Node) -> Words:
+    nodes = [*command.children_by_field_name("name"), *command.children_by_field_name("argument")]
+    return tuple(unquote(node) for node in nodes if node.type != "$")
+
+
+def program_of(word: str) -> str:
+    """In lower case, since macOS runs `git` for `Git`."""
+    return word.rpartition("/")[2].lower()
+
+
+def _escaped(match: re.Match[str]) -> str:
+    code = match[1]
+    if code[0] in "01234567":
+        return chr(int(code, 8))
+    return chr(int(code[1:], 16)) if code[1:] else {"n": "\n", "t": "\t"}.get(code, code)
+
+
+@cache
+def _parser() -> Parser:
+    import tree_sitter_bash
+    from tree_sitter import Language, Parser
+
+    return Parser(Language(tree_sitter_bash.language()))

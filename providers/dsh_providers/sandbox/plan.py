@@ -1,0 +1,89 @@
+"""What a confined command may touch, in terms that every backend understands. All paths are real."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from dsh_acp.seams.sandbox import Confinement
+
+
+class Plan(NamedTuple):
+    """All may be read and nothing written, but for these. Where two paths cover a file, the longer one counts."""
+
+    writable: list[Path]
+    shared: list[Path]  # temporary folders of the whole machine: writable where that endangers nothing
+    sealed: list[Path]  # never writable
+    guarded: list[Path]  # not writable, where a backend can see to that without breaking ordinary work
+    hidden: list[Path]  # files that cannot be read
+    network: bool
+
+    def layers(self) -> list[tuple[Path, bool]]:
+        """Each path with whether it is writable, in an order in which a later one overrides an earlier one."""
+        access = dict.fromkeys([*self.shared, *self.writable], True) | dict.fromkeys(
+            [*self.sealed, *self.guarded], False
+        )
+        return sorted(access.items(), key=lambda layer: len(layer[0].parts))
+
+    def pinned(self) -> list[Path]:
+        """The writable folders above a protected path. Renaming one would free that path for a stand-in."""
+        layers = self.layers()
+        above = {folder for path, writable in layers if not writable for folder in path.parents}
+        return sorted(each for each in above if [False, *(w for path, w in layers if each.is_relative_to(path))][-1])
+
+
+def make_plan(confinement: Confinement, home: Path, own: Sequence[Path], extra: Sequence[Path], network: bool) -> Plan:
+    """`own` are the folders that we keep for commands, and `extra` those that the user added."""
+    hidden = _existing([home / "credentials.json"])
+    if confinement.read_only:
+        return Plan(list(own), [], [home], [], hidden, network)
+    roots = [Path(root) for root in confinement.roots]
+    git_folders = [folder for root in roots if (folder := _git_folder(root))]
+    for folder in git_folders:
+        with suppress(OSError):
+            (folder / "hooks").mkdir(exist_ok=True)  # only what exists can be guarded
+    guarded = _existing([*(folder / "hooks" for folder in git_folders), *(root / ".dsh" for root in roots)])
+    beyond = [folder for folder in git_folders if not any(map(folder.is_relative_to, roots))]
+    writable = [*own, *(path for path in (*roots, *beyond, *extra) if path.exists())]
+    shared = _existing([Path("/tmp"), Path(os.environ.get("TMPDIR") or "/tmp")])
+    # A home in a temporary folder is not temporary, and neither is the folder that it came in.
+    homes = [
+        each for each in (home, Path.home().resolve()) if each == home or not any(map(each.is_relative_to, writable))
+    ]
+    shared = [folder for folder in shared if folder not in homes]
+    sealed = [top / each.relative_to(top).parts[0] for top in shared for each in homes if each.is_relative_to(top)]
+    sealed = [path for path in _existing(sealed) if not any(map(path.is_relative_to, writable))]
+    return Plan(writable, shared, [home, *sealed], guarded, hidden, network)
+
+
+def _existing(paths: Sequence[Path]) -> list[Path]:
+    return list(dict.fromkeys(path.resolve() for path in paths if os.path.exists(path)))
+
+
+def _git_folder(root: Path) -> Path | None:
+    """Where the repository of a workspace keeps its data.
+
+    A command can write a `.git` file or link, so the folder that one names counts only if it points back.
+    """
+    entry = next((folder / ".git" for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), None)
+    if entry is None or entry.is_symlink():
+        return None
+    if entry.is_dir():
+        return entry
+    try:
+        folder = (entry.parent / _read(entry).removeprefix("gitdir:").strip()).resolve()
+        if folder.parent.name == "worktrees" and (folder / _read(folder / "gitdir").strip()).resolve() == entry:
+            common = folder.parent.parent
+            return common if (common / "HEAD").is_file() and (common / "objects").is_dir() else None
+        submodule = re.search(r"(?m)^\s*worktree = (.+)$", _read(folder / "config"))
+        return folder if submodule and (folder / submodule[1]).resolve() == entry.parent else None
+    except (OSError, ValueError, RuntimeError):
+        return None
+
+
+def _read(path: Path) -> str:
+    return os.fsdecode(path.read_bytes()) if path.is_file() and path.stat().st_size < 1 << 20 else ""

@@ -1,0 +1,68 @@
+"""Starts processes on this machine."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+import anyio
+
+from dsh_acp.kernel import Config, Context, plugin
+from dsh_acp.seams.subprocess import HOLDS_SECRET, SUBPROCESS, Process, Wiring
+
+from .environment import looks_secret
+
+if TYPE_CHECKING:
+    from .process import LocalProcess
+
+
+class SubprocessConfig(Config):
+    pass_env: list[str] = field(default_factory=list)  # names, or patterns such as `AWS_*`, that children do get
+    hide_env: list[str] = field(default_factory=list)  # more that they do not
+
+
+class LocalSubprocess:
+    def __init__(self, ctx: Context, config: SubprocessConfig) -> None:
+        self._ctx, self._config = ctx, config
+        self._running: set[LocalProcess] = set()
+
+    async def spawn(
+        self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str] | None = None, wiring: Wiring = "output"
+    ) -> Process:
+        from .process import LocalProcess
+
+        inherited = {name: value for name, value in os.environ.items() if self._passes(name, value)}
+        process = LocalProcess(cwd, inherited, wiring, self._running.discard)
+        self._running.add(process)
+        try:
+            await process.start(argv, {**inherited, "PWD": cwd, **(env or {})})
+        except BaseException:
+            await process.aclose()
+            raise
+        return process
+
+    async def which(self, program: str) -> str | None:
+        found = shutil.which(program)
+        return found and os.path.abspath(found)
+
+    async def close_all(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            for process in self._running:
+                tasks.start_soon(process.aclose)
+
+    def _passes(self, name: str, value: str) -> bool:
+        if any(fnmatchcase(name, pattern) for pattern in self._config.pass_env):
+            return True
+        hidden = any(fnmatchcase(name, pattern) for pattern in self._config.hide_env)
+        return not (hidden or looks_secret(name, value) or self._ctx.bail(HOLDS_SECRET, name))
+
+
+@plugin(config=SubprocessConfig)
+def apply(ctx: Context, config: SubprocessConfig) -> None:
+    local = LocalSubprocess(ctx, config)
+    ctx.effect("child processes", local.close_all)
+    ctx.provide(SUBPROCESS, local)

@@ -1,0 +1,5 @@
+"""The `glob` and `grep` tools."""
+
+from .tools import apply
+
+__all__ = ["apply"]

@@ -1,0 +1,159 @@
+"""Stands in for ripgrep, and prints what it would. The globs of both ways to search are matched by this code.
+
+Its source is run by a Python in the execution world, where a regular expression that never ends can be killed. So it
+imports nothing of ours. Its one argument is a request, as JSON.
+"""
+
+from __future__ import annotations
+
+import fnmatch
+import itertools
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+MAX_ALTERNATIVES = 256
+BINARY_TEST = 1 << 16  # bytes in which a NUL marks a binary file
+POSIX_CLASSES = {
+    "alpha": "a-zA-Z", "digit": "0-9", "alnum": "a-zA-Z0-9", "upper": "A-Z", "lower": "a-z", "word": r"\w",
+    "space": r"\s", "blank": r" \t", "xdigit": "0-9a-fA-F", "punct": r"!-/:-@\[-`{-~",
+}  # fmt: skip
+
+
+class Glob:
+    """As in .gitignore: without a slash it matches a name at any depth. `{a,b}` is either."""
+
+    def __init__(self, pattern: str) -> None:
+        self._alternatives = [self._compile(each) for each in self._expand(pattern)]
+
+    def matches(self, path: str) -> bool:
+        names = path.split("/")
+        return any(self._fits(steps, names) for steps in self._alternatives)
+
+    @staticmethod
+    def _expand(pattern: str) -> list[str]:
+        done, waiting = [], [pattern]
+        while waiting:
+            text = waiting.pop()
+            if braces := re.search(r"(?<!\\)\{([^{},]*,[^{}]*)\}", text):
+                waiting += [text[: braces.start()] + each + text[braces.end() :] for each in braces[1].split(",")]
+            else:
+                done.append(text)
+            if len(done) + len(waiting) > MAX_ALTERNATIVES:
+                raise ValueError(f"it has more than {MAX_ALTERNATIVES} alternatives")
+        return done
+
+    @staticmethod
+    def _compile(pattern: str) -> list[re.Pattern[str] | None]:
+        """One step for each name of a path, and None for any number of them."""
+        names = (pattern.lstrip("/") if "/" in pattern else f"**/{pattern}").split("/")
+        names += ["*"] if names[-1] == "**" else []
+        plain = [
+            re.sub(r"\\(.)", lambda m: f"[{m[1]}]" if m[1] in "*?[" else m[1], name.replace("[^", "[!"))
+            for name in names
+        ]
+        return [None if name == "**" else re.compile(fnmatch.translate(name)) for name in plain]
+
+    @staticmethod
+    def _fits(steps: list[re.Pattern[str] | None], names: list[str]) -> bool:
+        if steps[-1] and not steps[-1].match(names[-1]):
+            return False
+        reached = [0]
+        for step in steps:
+            if step is None:
+                reached = list(range(reached[0], len(names) + 1))
+            elif not (reached := [at + 1 for at in reached if at < len(names) and step.match(names[at])]):
+                return False
+        return reached[-1] == len(names)
+
+
+class Ignore:
+    """One line of an ignore file."""
+
+    def __init__(self, folder: str, line: str) -> None:
+        self.prefix, self.keeps, self.folders_only = os.path.join(folder, ""), line.startswith("!"), line.endswith("/")
+        self.glob = Glob(line[self.keeps :].rstrip("/"))
+
+
+def rules_in(folder: str, outer: list[Ignore], in_repository: bool) -> list[Ignore]:
+    """The rules for a folder's entries, the strongest last. Those from outside a repository do not reach into it."""
+    rules = [] if in_repository and os.path.exists(os.path.join(folder, ".git")) else list(outer)
+    for name in (".git/info/exclude", ".gitignore"):
+        if os.path.isfile(path := os.path.join(folder, name)):
+            try:
+                with open(path, encoding="utf-8-sig", errors="replace") as file:
+                    lines = [line.rstrip("\n") if line.endswith("\\ \n") else line.rstrip() for line in file]
+                rules += [Ignore(folder, line) for line in lines if line and not line.startswith("#")]
+            except (OSError, ValueError):
+                continue
+    return rules
+
+
+def ignored(rules: list[Ignore], path: str, is_folder: bool) -> bool:
+    for rule in reversed(rules):
+        if (is_folder or not rule.folders_only) and rule.glob.matches(path[len(rule.prefix) :]):
+            return not rule.keeps
+    return False
+
+
+def walk(in_repository: bool) -> Iterator[str]:
+    """The regular files under the current folder. Links are not followed."""
+    top, rules = os.getcwd(), list[Ignore]()
+    for above in itertools.accumulate(["/", *top.split("/")[1:-1]], os.path.join):
+        rules = rules_in(above, rules, in_repository)
+    waiting = [(top, rules)]
+    while waiting:
+        folder, outer = waiting.pop()
+        rules = rules_in(folder, outer, in_repository)
+        try:
+            entries = list(os.scandir(folder))
+        except OSError:
+            continue
+        for entry in entries:
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if entry.name == ".git" or ignored(rules, entry.path, is_folder):
+                continue
+            if is_folder:
+                waiting.append((entry.path, rules))
+            elif entry.is_file(follow_symlinks=False):
+                yield entry.path[len(os.path.join(top, "")) :]
+
+
+def matching_lines(path: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, str]]:
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace", newline="\n") as file:
+            if "\0" in file.read(BINARY_TEST):
+                return
+            file.seek(0)
+            for number, line in enumerate(iter(lambda: file.readline(1 << 26), ""), 1):
+                if "\0" in line:
+                    return
+                if pattern.search(text := line.removesuffix("\n").removesuffix("\r")):
+                    yield number, text
+    except OSError:
+        return
+
+
+def main(request: dict[str, Any]) -> None:
+    write = sys.stdout.buffer.write
+    source = re.sub(r"\[:(\w+):\]", lambda name: POSIX_CLASSES.get(name[1], name[0]), request["pattern"] or "")
+    pattern = re.compile(re.sub(r"(?<!\\)\(\?<(?=\w)", "(?P<", source))
+    if "files" in request:
+        for path in request["files"]:
+            for number, line in itertools.islice(matching_lines(path, pattern), request["count"]):
+                write(b"%s\0%d:%s\n" % (os.fsencode(path), number, line[: request["columns"]].encode()))
+        return
+    for path in filter(Glob(request["glob"]).matches, walk(request["inRepository"])):
+        if request["pattern"] is None or any(matching_lines(path, pattern)):
+            write(os.fsencode(path) + b"\0")
+
+
+if __name__ == "__main__":
+    try:
+        main(json.loads(sys.argv[1]))
+    except (re.error, OverflowError, RecursionError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

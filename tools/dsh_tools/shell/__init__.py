@@ -1,0 +1,1 @@
+"""Commands: the `bash` tool, and the jobs that go on in the background."""

@@ -1,0 +1,167 @@
+"""The `bash` tool."""
+
+import errno
+import posixpath
+from typing import Annotated, Literal
+
+import anyio
+
+from dsh_acp.agent.tool import TOOLS, Call, Execution, Intent, Result, tool
+from dsh_acp.errors import ToolError
+from dsh_acp.kernel import Config, Context, Key, Positive, plugin
+from dsh_acp.seams.fs import FS
+from dsh_acp.seams.sandbox import SANDBOX, Confined
+from dsh_acp.seams.spill import SPILL
+from dsh_acp.seams.subprocess import SUBPROCESS
+from dsh_acp.text.excerpts import fenced, first_line
+
+from .command import Command
+from .jobs import JOBS
+from .output import Output
+
+MAX_COMMAND = 120_000  # bytes; Linux takes no argument over 128 KiB
+MAX_TIMEOUT_MS = 86_400_000
+LINGER = 0.5  # seconds that a call waits for what the shell left running
+SHOW_EVERY = 0.1  # seconds
+SHOWN_LIVE = 1_000_000  # characters; past them the user sees only the end
+UNATTENDED = {
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GH_PAGER": "cat",
+    "MANPAGER": "cat",
+    "EDITOR": "false",
+    "VISUAL": "false",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+class BashConfig(Config):
+    timeout_ms: Positive = 120_000
+
+
+_CONFIG = Key[BashConfig]("bash-config")
+
+
+@tool(kind="execute")
+async def bash(
+    call: Call,
+    command: str,
+    description: Annotated[str, "What it does, in a few words"],
+    timeoutMs: Annotated[Positive | None, "Past it the command goes on as a job"] = None,
+    workdir: str = ".",
+    run_in_background: Annotated[bool, "Start it as a job, for servers and watchers"] = False,
+    sandbox_permissions: Annotated[
+        Literal["danger-full-access"] | None, "Asks the user to lift the sandbox. Only after a denial"
+    ] = None,
+    justification: Annotated[str, "Why the sandbox must be lifted"] = "",
+) -> Result:
+    """Run a bash command, and get its output and exit status. Each call is a new shell with no stdin. In the \
+sandbox it can write only to the workspace and $TMPDIR. For files, prefer read, edit, glob and grep."""
+    jobs = call.ctx.get(JOBS)
+    if run_in_background and not (jobs and jobs.has_room(call.agent)):
+        why = "Too many jobs are running. End one with job_kill" if jobs else "There are no jobs here. Run it directly"
+        raise ToolError("JOB_UNAVAILABLE", f"{why}.")
+    timeout = min(timeoutMs or call.ctx[_CONFIG].timeout_ms, MAX_TIMEOUT_MS)
+    started, job, ended = await _start(call, command, workdir), None, False
+    try:
+        if not run_in_background:
+            ended = await _attend(call, started, timeout / 1000)
+        if not ended and (jobs := call.ctx.get(JOBS)) and jobs.has_room(call.agent):
+            job = jobs.adopt(call.agent, started)
+    finally:
+        if job is None:
+            await started.process.aclose()
+    fate = f"goes on as {job}. Use job_output to follow it, and job_kill to end it" if job else "was killed"
+    if started.status is not None:
+        return started.report(
+            call, f"[Exit status {started.status}]", "" if ended else f"[What it left running {fate}.]"
+        )
+    late = "" if run_in_background else f"passed its timeout of {timeout} ms, and "
+    result = started.report(call, f"[The command {late}{fate}.]")
+    return (
+        result
+        if job
+        else result._replace(text=f"COMMAND_TIMED_OUT: Try a larger timeoutMs.\n{result.text}", error=True)
+    )
+
+
+@bash.intent
+async def _intent(
+    call: Call, command: str, workdir: str, sandbox_permissions: str | None, justification: str
+) -> Intent:
+    if not command.strip() or "\0" in command:
+        raise ToolError("TOOL_BAD_ARGUMENTS", "command must not be empty, or hold a NUL character.")
+    if len(command.encode()) > MAX_COMMAND:
+        raise ToolError("TOOL_BAD_ARGUMENTS", f"command is over {MAX_COMMAND:,} bytes. Write a script, and run that.")
+    folder = await _folder(call, workdir)
+    details = [f"In the folder:\n{fenced(folder)}"] if folder != call.agent.workspace.cwd else []
+    if sandbox_permissions and justification:
+        details.append(f"The model's reason:\n{fenced(justification)}")
+    title = first_line(command) + (" …" if "\n" in command.strip() else "")
+    return Intent(title, runs=Execution(command, unconfined=bool(sandbox_permissions)), detail="\n\n".join(details))
+
+
+async def _folder(call: Call, workdir: str) -> str:
+    folder = posixpath.normpath(posixpath.join(call.agent.workspace.cwd, workdir))
+    try:
+        found = await call.ctx[FS].stat(folder)
+    except (OSError, ValueError):
+        found = None
+    if found is None or found.kind != "directory":
+        raise ToolError("FS_NOT_FOUND", f"There is no folder {folder!r}. Give a workdir that exists.")
+    return folder
+
+
+async def _start(call: Call, command: str, workdir: str) -> Command:
+    ctx, folder = call.ctx, await _folder(call, workdir)
+    launch = Confined([await ctx[SUBPROCESS].which("bash") or "sh", "-c", "--", command], {})
+    try:
+        if call.confinement:
+            if (sandbox := ctx.get(SANDBOX)) is None:
+                raise OSError(errno.ENOTSUP, "The sandbox has just been unloaded")
+            launch = await sandbox.confine(launch.argv, call.confinement)
+        spill = ctx.get(SPILL)
+        output = Output(spill.open(call.agent.id, call.id) if spill else None)
+        process = await ctx[SUBPROCESS].spawn(launch.argv, cwd=folder, env={**UNATTENDED, **launch.env})
+    except OSError as error:
+        raise ToolError("COMMAND_NOT_STARTED", f"{error}. Try again, or tell the user.") from None
+    return Command(command, process, output, call.confinement, launch)
+
+
+async def _attend(call: Call, command: Command, seconds: float) -> bool:
+    """Show the output as it comes. Returns whether all of the command ended in time."""
+
+    def show() -> int:
+        if text := command.output.take_to_show():
+            call.show(text)
+        return len(text)
+
+    async def keep_showing() -> None:
+        shown = 0
+        while shown < SHOWN_LIVE:
+            await anyio.sleep(SHOW_EVERY)
+            shown += show()
+
+    ended = False
+    with anyio.move_on_after(seconds):
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(keep_showing)
+            ended = await command.follow(LINGER)
+            tasks.cancel_scope.cancel()
+    show()
+    return ended
+
+
+@plugin(inject=[TOOLS], uses=[FS, SUBPROCESS], config=BashConfig)
+def apply(ctx: Context, config: BashConfig) -> None:
+    ctx = ctx.isolate(_CONFIG)
+    ctx.provide(_CONFIG, config)
+    ctx[TOOLS].register(bash)

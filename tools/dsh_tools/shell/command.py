@@ -1,0 +1,68 @@
+"""A command that was started, whether a call or a job looks after it."""
+
+from __future__ import annotations
+
+import re
+
+import anyio
+
+from dsh_acp.agent.tool import Call, Result
+from dsh_acp.seams.sandbox import Confined, Confinement
+from dsh_acp.seams.subprocess import Process
+from dsh_tools.unsaved import unsaved_note
+
+from .output import Output
+
+_DENIED = r"(?i)read-only file ?system|permission denied(?! \(publickey)|operation not permitted|EROFS|EACCES|EPERM"
+_OFFLINE = (
+    r"(?i)unreachable|resolve host|name resolution|connection refused|(could not|couldn't|failed to) connect|EAI_AGAIN"
+)
+_WAY_OUT = (
+    'If the task needs it, run the command again with sandbox_permissions="danger-full-access" and a justification.'
+)
+
+
+class Command:
+    def __init__(
+        self, text: str, process: Process, output: Output, confinement: Confinement | None, confined: Confined
+    ) -> None:
+        self.text, self.process, self.output = text, process, output
+        self.status: int | None = None
+        self._confinement, self._network = confinement, confined.network
+
+    async def follow(self, linger: float) -> bool:
+        """Collect output until the shell exits, and up to `linger` seconds more while anything that it started runs.
+
+        Returns whether all has ended. It can be cancelled, and called again.
+        """
+
+        async def wait() -> None:
+            self.status = await self.process.wait()
+            following.deadline = anyio.current_time() + linger
+            await self.process.wait_for_all()
+
+        with anyio.CancelScope() as following:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(wait)
+                while data := await self.process.read():
+                    self.output.add(data)
+            self.output.add(b"")
+        return not following.cancelled_caught
+
+    def report(self, call: Call, *notes: str) -> Result:
+        """The output that the model has not had yet, followed by what it needs to know about it."""
+        output = self.output.take()
+        lines = [output.rstrip("\n"), *notes, self._denial(output), unsaved_note(call)]
+        return Result("\n".join(filter(None, lines)), view=None if self.status is None else {"exit": self.status})
+
+    def _denial(self, output: str) -> str:
+        """No backend reports what it stopped, so the output has to tell."""
+        if self._confinement is None:
+            return ""
+        offline = "" if self._network else " The network is off."
+        if not (re.search(_DENIED, output) or (offline and re.search(_OFFLINE, output))):
+            return ""
+        if self._confinement.read_only:
+            return f"[The sandbox may have denied this: in this mode only $TMPDIR is writable.{offline}]"
+        limits = "only the workspace (less .git/hooks and .dsh) and $TMPDIR are writable"
+        return f"[The sandbox may have denied this: {limits}.{offline} {_WAY_OUT}]"

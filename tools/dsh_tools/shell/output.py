@@ -1,0 +1,61 @@
+"""A command's output, in bounded memory however much there is."""
+
+from __future__ import annotations
+
+import codecs
+import re
+
+from dsh_acp.seams.spill import RESULT_LIMIT, SpillFile, join_ends
+
+HALF = (RESULT_LIMIT - 2_000) // 2  # leaves room for the notes that follow the output
+SHOWN_AT_ONCE = 16_000  # characters
+
+_ESCAPE = r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-Z\\^-~])"
+_UNFINISHED_ESCAPE = r"\x1b(\[[0-?]{0,64})?\Z"
+
+
+class Output:
+    def __init__(self, spill: SpillFile | None) -> None:
+        self._spill = spill
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._held = ""  # the start of an escape sequence
+        self._unspilled: bytearray | None = bytearray()  # until there is too much for one result
+        self._unread, self._left_out = bytearray(), 0
+        self._unshown = ""
+
+    def add(self, data: bytes) -> None:
+        """Nothing marks the end."""
+        text, self._held = self._held + self._decode(data, not data), ""
+        if "\x1b" in text:
+            if data and (unfinished := re.search(_UNFINISHED_ESCAPE, text)):
+                text, self._held = text[: unfinished.start()], unfinished[0]
+            text = re.sub(_ESCAPE, "", text)
+        text = text.replace("\0", "␀")
+        self._unshown += text
+        if len(self._unshown) > SHOWN_AT_ONCE:
+            self._unshown = "\n[…]\n" + self._unshown[-SHOWN_AT_ONCE:]
+        self._keep(text.encode())
+
+    def take(self) -> str:
+        """What the model has not had yet: all of it, or its head and tail."""
+        data, left_out = bytes(self._unread), self._left_out
+        self._unread, self._left_out = bytearray(), 0
+        return join_ends(data[:HALF], left_out, data[HALF:], self._spill) if left_out else data.decode()
+
+    def take_to_show(self) -> str:
+        """What the user has not seen yet, or the end of it."""
+        text, self._unshown = self._unshown, ""
+        return text
+
+    def _keep(self, data: bytes) -> None:
+        self._unread += data
+        if (excess := len(self._unread) - 2 * HALF) > 0:
+            del self._unread[HALF : HALF + excess]
+            self._left_out += excess
+        if self._unspilled is not None:
+            self._unspilled += data
+            if len(self._unspilled) <= 2 * HALF:
+                return
+            data, self._unspilled = bytes(self._unspilled), None
+        if self._spill:
+            self._spill.write(data)
