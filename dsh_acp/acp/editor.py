@@ -12,10 +12,9 @@ from dsh_acp.text.encoding import Json
 
 from .params import capability
 from .peer import NOT_FOUND, Peer, RpcError
-from .updates import diff_content, text_content
+from .updates import approval_content, text_content
 
 PATIENCE = 60  # seconds for an editor to serve or save a file
-WHOLE_DIFF = 2**21  # characters up to which an approval shows the file around the change
 
 
 class Editor:
@@ -37,10 +36,8 @@ class Editor:
         await self._file_request("fs/write_text_file", path=path, content=text)
 
     async def approve(self, approval: Approval) -> Decision:
-        content = [diff_content(approval.diff, WHOLE_DIFF)] if approval.diff else []
-        content += [text_content(approval.detail)] if approval.detail else []
         call = {"toolCallId": approval.call_id, "title": approval.title, "kind": approval.kind, "status": "pending"}
-        details = {"content": content, "locations": [{"path": path} for path in approval.paths]}
+        details = {"content": approval_content(approval), "locations": [{"path": path} for path in approval.paths]}
         options = [("once", "Allow", "allow_once"), ("rejected", "Reject", "reject_once")]
         if approval.always:
             options.insert(1, ("always", approval.always, "allow_always"))

@@ -17,7 +17,7 @@ from dsh_acp.errors import SessionNotFound, UsageError
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Config, Context, plugin
 from dsh_acp.seams.face import FACE, LAUNCH
-from dsh_acp.session.folds import Totals
+from dsh_acp.session.folds import Title, usage_since
 from dsh_acp.session.log import iso_time
 from dsh_acp.text.encoding import Json
 
@@ -98,7 +98,7 @@ class Server:
     async def fork(self, params: Json) -> Answer:
         past = await self._agents.read(field(params, "sessionId", str))
         thread = await self._attach(params, partial(self._agents.create, past=past))
-        if past.fold(Totals).by_model:
+        if past.fold(Title).text:
             await thread.agent.flush()
         return self._answer(thread, new=True)
 
@@ -133,10 +133,8 @@ class Server:
             agent.withdraw(ticket)
             with anyio.CancelScope(shield=True):
                 outcome = await ticket.wait()
-        totals = Totals()
-        for event in agent.session.events[outcome.first_seq :]:
-            totals.apply(event)
-        return {"stopReason": outcome.stop_reason, "_meta": {"dsh": {"usage": totals.usage}}}
+        usage = usage_since(agent.session, outcome.first_seq)
+        return {"stopReason": outcome.stop_reason, "_meta": {"dsh": {"usage": usage}}}
 
     async def cancel(self, params: Json) -> None:
         self._agent(params).cancel()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dsh_acp.seams.approval import Diff
+from dsh_acp.seams.approval import Approval, Diff
 from dsh_acp.session.folds import prompt_of
 from dsh_acp.session.log import Event, Session
 from dsh_acp.session.messages import text_block
@@ -15,6 +15,7 @@ from dsh_acp.text.excerpts import fenced, head_and_tail
 
 SHOWN_TEXT = 8000  # characters of a result that an editor gets
 WHOLE_DIFF = 2**15  # past this many characters, a finished change is shown without the rest of its file
+WHOLE_APPROVAL = 2**21  # and so is one that waits for approval
 
 
 def chunk(kind: str, text: str) -> Json:
@@ -29,7 +30,12 @@ def text_content(markdown: str) -> Json:
     return {"type": "content", "content": text_block(markdown)}
 
 
-def diff_content(diff: Diff, whole_up_to: int) -> Json:
+def approval_content(approval: Approval) -> list[Json]:
+    diff = [_diff_content(approval.diff, WHOLE_APPROVAL)] if approval.diff else []
+    return diff + ([text_content(approval.detail)] if approval.detail else [])
+
+
+def _diff_content(diff: Diff, whole_up_to: int) -> Json:
     path, before, after = diff
     if before and len(before) + len(after) > whole_up_to:
         old, new = before.split("\n"), after.split("\n")
@@ -104,7 +110,7 @@ class Translator:
         if diff := data.get("view", {}).get("diff"):
             versions = self._session.fold(Versions)
             before = diff["before"] and versions.text(diff["before"])
-            return [diff_content(Diff(diff["path"], before, versions.text(diff["after"])), WHOLE_DIFF)]
+            return [_diff_content(Diff(diff["path"], before, versions.text(diff["after"])), WHOLE_DIFF)]
         images = [{"type": "content", "content": image} for image in data.get("images", ())]
         return [text_content(fenced(head_and_tail(data["text"], SHOWN_TEXT))), *images]
 

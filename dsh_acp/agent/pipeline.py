@@ -10,7 +10,7 @@ from functools import partial
 import anyio
 
 from dsh_acp.errors import StoreError, ToolError
-from dsh_acp.kernel import ShapeError
+from dsh_acp.kernel import ShapeError, task_group
 from dsh_acp.session.messages import ToolCall
 from dsh_acp.session.structure import NOT_STARTED
 from dsh_acp.text.encoding import Json, from_json
@@ -41,12 +41,9 @@ async def run_calls(agent: Agent, calls: Sequence[ToolCall]) -> None:
             for wanted in group:
                 await run_call(agent, wanted)
             continue
-        try:
-            async with anyio.create_task_group() as tasks:
-                for wanted in group:
-                    tasks.start_soon(finish, await _prepare(agent, wanted, None))
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+        async with task_group() as tasks:
+            for wanted in group:
+                tasks.start_soon(finish, await _prepare(agent, wanted, None))
 
 
 async def run_call(agent: Agent, wanted: ToolCall, parent: Call | None = None) -> Result:

@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from dsh_acp.errors import SessionNotFound, StoreError, UsageError
+from dsh_acp.errors import SessionNotFound, UsageError
 from dsh_acp.kernel import Context, Key, plugin
 from dsh_acp.seams.approval import Nobody, User
 from dsh_acp.seams.documents import Buffers, Workspace
@@ -15,7 +15,7 @@ from dsh_acp.seams.fs import FS
 from dsh_acp.seams.store import STORE, Store, Writer
 from dsh_acp.session.folds import Settings
 from dsh_acp.session.log import Session, is_session_id, new_header
-from dsh_acp.session.structure import Structure, repair
+from dsh_acp.session.structure import check, repair
 from dsh_acp.text.encoding import Json
 
 from .agent import LOOP, Agent
@@ -102,8 +102,7 @@ class Agents:
 
     async def _start(self, session: Session, writer: Writer, stored: int, setup: Setup) -> Agent:
         try:
-            if problems := session.fold(Structure).problems:
-                raise StoreError(f"The log of session {session.id} is damaged, and was left as it is: {problems[0]}.")
+            check(session)
             workspace, settings = await self._workspace(setup), self._settings(session, setup)
         except BaseException:
             await writer.close()

@@ -14,6 +14,7 @@ from .effects import Effect, Scope, log
 from .events import Bail, Emit, Event, Listener, Next, Parallel, Serial, Waterfall
 from .fiber import Fiber, Provision, State, Tree
 from .plugin import KernelError, Key, Plugin
+from .tasks import task_group
 
 T = TypeVar("T")
 P = TypeVar("P")
@@ -222,14 +223,11 @@ def _link(listener: Callable[[P, Next[P, R]], Awaitable[R]], following: Next[P, 
 @asynccontextmanager
 async def kernel() -> AsyncIterator[Context]:
     """A root context. On leaving, all that was mounted on it unloads."""
-    try:
-        async with anyio.create_task_group() as tasks:
-            root = Fiber(Tree(tasks), Plugin(lambda ctx: None, (), (), None), (), "the root", -1)
-            root.ctx, root.state = Context(root), State.ACTIVE
-            try:
-                yield root.ctx
-            finally:
-                await root.close()
-                tasks.cancel_scope.cancel()
-    except ExceptionGroup as group:
-        raise group.exceptions[0] from group.exceptions[0].__cause__  # only the body can raise: fibers keep their errors
+    async with task_group() as tasks:
+        root = Fiber(Tree(tasks), Plugin(lambda ctx: None, (), (), None), (), "the root", -1)
+        root.ctx, root.state = Context(root), State.ACTIVE
+        try:
+            yield root.ctx
+        finally:
+            await root.close()
+            tasks.cancel_scope.cancel()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import anyio
 
-from dsh_acp.kernel import Key
+from dsh_acp.kernel import Key, task_group
 
 
 class Launch(NamedTuple):
@@ -17,6 +17,19 @@ class Launch(NamedTuple):
     stdout: int
     options: Mapping[str, Any]  # from the command line
     interrupted: anyio.Event  # set on SIGINT or SIGTERM: the face should cancel its work and return
+
+    async def unless_interrupted(self, work: Callable[[], Awaitable[object]]) -> bool:
+        """Run `work`, and cancel it on a signal. Returns whether it ended by itself."""
+
+        async def watch() -> None:
+            await self.interrupted.wait()
+            tasks.cancel_scope.cancel()
+
+        async with task_group() as tasks:
+            tasks.start_soon(watch)
+            await work()
+            tasks.cancel_scope.cancel()
+        return not self.interrupted.is_set()
 
 
 LAUNCH = Key[Launch]("launch", "The process's own stdin and stdout, and its command line.")

@@ -7,7 +7,7 @@ from collections import Counter
 from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import first_line
 
-from .log import Event
+from .log import Event, Session
 from .messages import text_of, typed_text
 
 
@@ -47,6 +47,19 @@ class Title:
     def apply(self, event: Event) -> None:
         if not self.text and (content := prompt_of(event)) is not None:
             self.text = first_line(typed_text(content).strip() or text_of(content)) or "Untitled"
+
+
+def usage_since(session: Session, seq: int) -> Json:
+    totals = Totals()
+    for event in session.events[seq:]:
+        totals.apply(event)
+    return totals.usage
+
+
+def last_answer(session: Session, since: int) -> str:
+    """The newest text of the model or of a command."""
+    answers = (e for e in reversed(session.events[since:]) if e.type in ("assistant/message", "command/output"))
+    return next((event.data["text"] for event in answers if event.data.get("text", "").strip()), "")
 
 
 def prompt_of(event: Event) -> list[Json] | None:

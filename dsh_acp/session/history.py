@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dsh_acp.text.encoding import Json, from_json, to_json
 
-from .log import Event
+from .log import Event, Session
 from .messages import Message, ToolCall, estimate_tokens, images_of, text_of
 
 
@@ -26,6 +26,14 @@ class History:
     def tokens(self) -> int:
         """The size of the next request: an estimate, scaled to the server's last count."""
         return self.scaled(self._estimate + self.header_tokens)
+
+    @property
+    def unseen(self) -> list[Message]:
+        """The messages after the model's last reply."""
+        start = len(self.messages)
+        while start and self.messages[start - 1].role != "assistant":
+            start -= 1
+        return self.messages[start:]
 
     def scaled(self, estimate: int) -> int:
         return round(estimate * self._scale)
@@ -95,6 +103,12 @@ class History:
     def _rewrite(self, event: Event, messages: list[Message]) -> None:
         self.messages, self.stable_since = messages, event.seq
         self._estimate = sum(message.tokens for message in messages)
+
+
+def edit_history(session: Session, texts: dict[int, str]) -> None:
+    """From now on the model sees these texts, and no images, in place of the messages with these seqs."""
+    if texts:
+        session.append("history/edit", edits=[{"seq": seq, "text": text} for seq, text in texts.items()])
 
 
 def _sendable(call: ToolCall) -> ToolCall:

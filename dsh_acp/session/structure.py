@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dsh_acp.errors import StoreError
 from dsh_acp.text.encoding import Json
 
+from .history import History
 from .log import Event, Session
 
 NOT_STARTED = "TOOL_NOT_STARTED: {}, so this call did not run. Make it again if it is still wanted."
@@ -74,6 +76,18 @@ class Structure:
 
     def _report(self, event: Event, problem: str) -> None:
         self.problems.append(f"event {event.seq} ({event.type}): {problem}")
+
+
+def check(session: Session) -> None:
+    """Raise `StoreError` unless a stored log keeps the invariants, and a request can be derived from it."""
+    try:
+        problems = session.fold(Structure).problems
+        if not problems:
+            session.fold(History)
+    except (KeyError, TypeError, AttributeError) as error:
+        problems = [f"an event is malformed ({error!r})"]
+    if problems:
+        raise StoreError(f"The log of session {session.id} is damaged, and was left as it is: {problems[0]}.")
 
 
 def close_step(session: Session, why: str) -> None:

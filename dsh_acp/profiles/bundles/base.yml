@@ -27,6 +27,11 @@
     - {id: fs-observation-policy, name: dsh_acp.policies.observation}
     - {id: permission, name: dsh_acp.policies.permission}
     - {id: spill-policy, name: dsh_acp.policies.spill}
+    - {id: compaction-basic, name: dsh_acp.policies.compaction}
+    - {id: refused-content, name: dsh_acp.policies.refused_content}
+    - {id: repetition-reminder, name: dsh_acp.policies.repetition}
+    - {id: undo, name: dsh_acp.policies.undo}
+    - {id: basic-commands, name: dsh_acp.policies.basic_commands}
 
     # Tools
     - {id: tool-fs, name: dsh_tools.fs}

@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 import anyio
 
 from dsh_acp.errors import ToolError
-from dsh_acp.kernel import Context, plugin
+from dsh_acp.kernel import Context, plugin, task_group
 from dsh_acp.seams.documents import DOCUMENTS, Change, Document, Location, Saved, Stale, Workspace, is_under
 from dsh_acp.seams.fs import FS, Stat
 from dsh_acp.text.diff import merge
@@ -187,14 +187,11 @@ async def _despite_cancel(action: Callable[[], Awaitable[None]]) -> None:
         finally:
             shield.deadline = anyio.current_time() + GRACE
 
-    try:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(limit_once_cancelled)
-            with shield:
-                await action()
-            tasks.cancel_scope.cancel()
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    async with task_group() as tasks:
+        tasks.start_soon(limit_once_cancelled)
+        with shield:
+            await action()
+        tasks.cancel_scope.cancel()
     if shield.cancelled_caught:
         await anyio.lowlevel.checkpoint()
 

@@ -1,0 +1,41 @@
+"""Holds a turn's final answer to a JSON Schema."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import jsonschema
+import referencing.exceptions
+
+from dsh_acp.errors import UsageError
+from dsh_acp.text.encoding import from_json, to_json
+from dsh_acp.text.excerpts import head_and_tail
+
+
+class AnswerSchema:
+    def __init__(self, path: Path) -> None:
+        try:
+            schema = from_json(path.read_text("utf-8-sig"))
+            kind = jsonschema.validators.validator_for(schema if isinstance(schema, dict) else {})
+            kind.check_schema(schema)
+        except OSError as error:
+            raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+        except ValueError as error:
+            raise UsageError(f"{path} is not JSON in UTF-8: {error}") from None
+        except jsonschema.SchemaError as error:
+            raise UsageError(f"{path} is not a JSON Schema: at {error.json_path}, {error.message}") from None
+        self._path = path
+        self._validator = kind(schema, registry=referencing.Registry())  # an empty registry fetches no `$ref`
+        self.instruction = f"Give your final answer as JSON alone, which fits this schema:\n{to_json(schema).decode()}"
+
+    def fitted(self, answer: str) -> str:
+        """The answer as one line of JSON. Raises ValueError, saying what does not fit."""
+        value = from_json(re.sub(r"(?s)\A```\w*\s(.*)```\Z", r"\1", answer.strip()))
+        try:
+            problem = jsonschema.exceptions.best_match(self._validator.iter_errors(value))
+        except referencing.exceptions.Unresolvable as error:
+            raise UsageError(f"{self._path} refers to {error.ref}, which it does not hold.") from None
+        if problem:
+            raise ValueError(f"at {problem.json_path}, {head_and_tail(problem.message, 500)}")
+        return to_json(value).decode()

@@ -1,0 +1,87 @@
+"""`dsh replay`: runs a recorded session again, with no model, in a scratch copy of its folder."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import anyio
+import zstandard
+
+from dsh_acp.agent.registry import AGENTS
+from dsh_acp.errors import UsageError
+from dsh_acp.profiles.loader import boot
+from dsh_acp.profiles.profile import Profile
+from dsh_acp.seams.face import LAUNCH, Launch
+from dsh_acp.seams.store import session_from
+from dsh_acp.session.log import Session
+from dsh_acp.session.structure import check
+
+from .playback import Playback
+from .terminal import harmless
+
+MOST_BYTES, MOST_FILES = 4 * 2**30, 500_000  # of a folder that is copied
+
+
+async def run(profile: Profile, arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="dsh replay", description=__doc__)
+    parser.add_argument("session", metavar="ID|FILE", help="a stored session, or a log that was exported as jsonl")
+    parser.add_argument("--cwd", metavar="FOLDER", type=Path, help="the folder to copy, in place of the recorded one")
+    options = parser.parse_args(arguments)
+    async with boot(profile, lambda ctx: ctx.provide(LAUNCH, Launch(0, 1, {}, anyio.Event()))) as ctx:
+        agents = ctx.get(AGENTS)
+        assert agents
+        file = Path(options.session)
+        recorded = _read_file(file) if file.is_file() else await agents.store.read(options.session)
+        check(recorded)
+        folder = options.cwd or Path(recorded.header["cwd"])
+        with tempfile.TemporaryDirectory(prefix="dsh-replay-", ignore_cleanup_errors=True) as scratch:
+            copy = Path(scratch).resolve() / folder.resolve().name
+            _copy(folder, copy)
+            playback = Playback(ctx, recorded, str(copy))
+            difference = await playback.run(agents)
+    if difference:
+        print(harmless(f"dsh: The replay differs {difference}"), file=sys.stderr)
+        return 1
+    print(f"The replay matches the recording: {playback.compared} messages, headers and results.")
+    return 0
+
+
+def _read_file(path: Path) -> Session:
+    try:
+        data = path.read_bytes()
+        if path.suffix in (".zstd", ".zst"):
+            data = zstandard.ZstdDecompressor().stream_reader(io.BytesIO(data), read_across_frames=True).read()
+        return session_from([json.loads(line) for line in data.splitlines() if line.strip()], str(path))
+    except (OSError, ValueError, zstandard.ZstdError) as error:
+        raise UsageError(f"{path} is not a session log: {error}") from None
+
+
+def _copy(folder: Path, copy: Path) -> None:
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder here. Name the one to copy with --cwd.")
+    size = count = 0
+
+    def left_out(parent: str, names: list[str]) -> list[str]:
+        nonlocal size, count
+        paths = [Path(parent, name) for name in names]
+        size, count = size + sum(path.lstat().st_size for path in paths), count + len(paths)
+        if size > MOST_BYTES or count > MOST_FILES:
+            raise UsageError(f"{folder} has over {MOST_BYTES >> 30} GB or {MOST_FILES:,} files. Use --cwd on less.")
+        special = [path for path in paths if not (path.is_symlink() or path.is_file() or path.is_dir())]
+        # A `.git` file leads to the real repository, which a replayed commit must not reach.
+        linked = [path for path in paths if path.name == ".git" and Path(parent) == folder and not path.is_dir()]
+        return [
+            path.name for path in [*special, *linked, *(p for p in paths if os.path.realpath(p) == str(copy.parent))]
+        ]
+
+    try:
+        shutil.copytree(folder, copy, symlinks=True, ignore=left_out)
+    except OSError as error:
+        raise UsageError(f"Cannot copy {folder}: {str(error)[:500]}") from None

@@ -1,0 +1,51 @@
+"""`/status`, `/init` and `/review`."""
+
+from __future__ import annotations
+
+from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.commands import COMMANDS, Command
+from dsh_acp.agent.inbox import Input
+from dsh_acp.agent.models import MODELS
+from dsh_acp.kernel import Context, plugin
+from dsh_acp.seams.sandbox import SANDBOX
+from dsh_acp.session.folds import Totals
+from dsh_acp.session.history import History
+
+INIT = """Write an AGENTS.md at the root of this project, for coding agents that are new to it. If there is one, or a \
+CLAUDE.md, improve that and keep what still holds. First read the README, the build and CI files, and enough of the \
+code. Give the commands that build, test and lint it (and how to run one test), a short map of the code, and the \
+conventions that a newcomer would get wrong. Write only what you have checked, in under 60 lines."""
+REVIEW = """Review {}. Change nothing. Read the code around each change, and its callers. Report real faults: wrong \
+results, lost data, security holes, broken callers, missing tests. For each give path:line, what goes wrong and when, \
+and the mend, worst first. Leave out matters of taste. If you find nothing, say so, and say what you did not check."""
+UNCOMMITTED = "the uncommitted changes in this repository, new files included, or its last commit if there are none"
+
+
+async def status(agent: Agent, argument: str) -> str:
+    sandbox, (_, info) = agent.ctx.get(SANDBOX), agent.ctx[MODELS].resolve(agent.model)
+    backend = sandbox and await sandbox.backend()
+    used, totals = agent.session.fold(History).tokens, agent.session.fold(Totals).usage
+    facts = {
+        "Model": f"`{agent.model}`, reasoning {agent.settings.get('effort', 'default')}",
+        "Mode": f"`{agent.mode.id}`. {agent.mode.description}",
+        "Sandbox": (backend or "none, so each command asks") if agent.mode.confined else "off in this mode",
+        "Context": f"{used:,} of {info.context_window:,} tokens ({used / info.context_window:.0%})",
+        "Tokens used": "{input:,} in ({cached:,} cached), {output:,} out".format(**totals),
+        "Session": f"`{agent.id}` in `{agent.workspace.cwd}`",
+    }
+    return "\n".join(f"- **{name}:** {value}" for name, value in facts.items())
+
+
+async def init(agent: Agent, argument: str) -> Input:
+    return Input.of(f"{INIT}\n\n{argument}".strip())
+
+
+async def review(agent: Agent, argument: str) -> Input:
+    return Input.of(REVIEW.format(f"this: {argument.rstrip('.')}" if argument else UNCOMMITTED))
+
+
+@plugin(inject=[COMMANDS])
+def apply(ctx: Context) -> None:
+    ctx[COMMANDS].register(Command("status", "Show the model, mode, sandbox and tokens", status))
+    ctx[COMMANDS].register(Command("init", "Write an AGENTS.md for this project", init))
+    ctx[COMMANDS].register(Command("review", "Review the uncommitted changes", review, "a branch, commit or files"))
