@@ -64,7 +64,7 @@ class Reply(NamedTuple):
 
 
 class LlmError(DshError):
-    """A request failed. `kind` says what may help.
+    """A request failed. `kind` says what may help, and `status` is the HTTP status, if there is one.
 
     - `transient`: sending it again, after `retry_after` seconds if the server said so.
     - `overflow`: a shorter history.
@@ -78,9 +78,10 @@ class LlmError(DshError):
         message: str,
         kind: Literal["transient", "overflow", "images", "rejected", "fatal"] = "fatal",
         retry_after: float | None = None,
+        status: int | None = None,
     ) -> None:
         super().__init__(message)
-        self.kind, self.retry_after = kind, retry_after
+        self.kind, self.retry_after, self.status = kind, retry_after, status
 
 
 class Provider(Protocol):

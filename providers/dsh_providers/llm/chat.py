@@ -69,7 +69,7 @@ class Chat(Exchange):
         return result + b"\n," + to_json(_user(f"From the result of {call_id}:", images)) if images else result
 
     def _assistant(self, message: Message, own: bool) -> Json:
-        wire: Json = {"role": "assistant", "content": message.text if message.text.strip() else ""}
+        wire: Json = {"role": "assistant", "content": self.content(message)[0]}
         native = (message.native or {}) if own and "no reasoning" not in self.habits else {}
         if "all reasoning" in self.habits:
             wire["reasoning_content"] = message.reasoning

@@ -163,7 +163,7 @@ class Client:
         words = first_line(" ".join(self._scrub(refusal.words, key).split()), 1000)
         words += "" if words.endswith((".", "!", "?", "…", "。")) else "."
         message = f"{provider.name} answered {status or 'with an error'}: {words} {advice}".rstrip()
-        return LlmError(message, kind, refusal.retry_after)
+        return LlmError(message, kind, refusal.retry_after, refusal.status)
 
     def _scrub(self, text: str, key: str) -> str:
         for secret in filter(None, (key, self._address.password)):

@@ -75,11 +75,11 @@ class Exchange(ABC):
         return b"".join([to_json(fields)[:-1], last[1] if tools else b"", b',"messages":[', *messages, b"]}"])
 
     def content(self, message: Message) -> tuple[str, Sequence[Image]]:
-        """What the model gets of a user's message or a result. Servers refuse one that is blank."""
+        """The text and images that the model gets. Servers refuse a message that is blank."""
         text = message.text if message.text.strip() else ""
         if not self.images and message.images:
             return f"{text}\n\n{NO_VISION}".lstrip("\n"), ()
-        return text or ("" if message.images else "(empty)"), message.images
+        return text or ("" if message.images or message.calls else "(empty)"), message.images
 
     def call_id(self, call: ToolCall, own: bool) -> str:
         """The model that wrote a call gets the server's id back. Any other gets ours, which every server accepts."""

@@ -82,7 +82,7 @@ class Messages(Exchange):
         if own and (blocks := (message.native or {}).get("blocks")):
             return [next(calls) if block["type"] == "tool_use" else block for block in blocks]
         thinking = {"type": "thinking", "thinking": message.reasoning, "signature": ""}
-        said = [text_block(message.text)] if message.text.strip() else []
+        said = [text_block(text)] if (text := self.content(message)[0]) else []
         return [*[thinking] * ("all reasoning" in self.habits), *said, *calls]
 
     def _call(self, call: ToolCall, own: bool) -> Json:

@@ -22,6 +22,7 @@ from dsh_acp.seams.llm import Delta, ModelInfo, Reply, Request
 from dsh_acp.text.encoding import Json
 
 from .config import ServerConfig
+from .truncation import warn_of_truncation
 
 if TYPE_CHECKING:
     from .address import Address
@@ -135,5 +136,6 @@ def vendor_plugin(vendor: Vendor) -> Plugin:
         ctx.effect(f"connections of {provider.name}", provider.close)
         ctx[MODELS].register(provider)
         ctx.on(OPENED, warm_up)
+        warn_of_truncation(ctx, provider)
 
     return apply

@@ -47,7 +47,7 @@ class EventStream:
             return
         field, _, value = line.removeprefix(BOM_UTF8).partition(b":")
         if field in (b"data", b"error"):  # llama.cpp has sent errors in a field of their own
-            self._data.append(value if field == b"data" else b'{"error":%s}' % value)
+            self._data.append(value.removeprefix(b" ") if field == b"data" else b'{"error":%s}' % value)
             self._event_size += len(line)
         elif field not in (b"", b"event", b"id", b"retry"):
             self.stray += line + b"\n"
