@@ -101,7 +101,7 @@ class Permission:
             _refuse(call, f"Nothing may be changed in {mode.id} mode. {NO_OTHER_ROUTE} {way_out}.")
 
     async def _needs(self, call: Call) -> list[Need]:
-        intent, mode, grants = call.intent, call.agent.mode, _topmost(call.agent).session.fold(Grants)
+        intent, mode, grants = call.intent, call.agent.mode, call.agent.root.session.fold(Grants)
         needs: list[Need | None] = [Need() if call.tool.ask == "always" else None]
         call.confinement = None
         if mode.confined:
@@ -181,7 +181,7 @@ def _to_use(call: Call, grants: Grants) -> Need | None:
 
 async def _ask_user(call: Call, needs: list[Need]) -> None:
     """Returns only on a yes."""
-    agent, top = call.agent, _topmost(call.agent)
+    agent, top = call.agent, call.agent.root
     lasting = needs[0] if len(needs) == 1 else Need()
     decision = await agent.user.approve(_approval(call, needs, lasting.always or None))
     if decision == "always" and not lasting.rule:
@@ -211,10 +211,6 @@ def _approval(call: Call, needs: list[Need], always: str | None) -> Approval:
 def _refuse(call: Call, message: str) -> NoReturn:
     call.agent.session.append(DECISION, id=call.id, decision="refused")
     raise ToolError("PERMISSION_DENIED", message)
-
-
-def _topmost(agent: Agent) -> Agent:
-    return _topmost(agent.parent) if agent.parent else agent
 
 
 def _visible(text: str) -> str:

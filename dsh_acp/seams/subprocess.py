@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Literal, Protocol
 
-from dsh_acp.kernel import Bail, Key
+from dsh_acp.kernel import Key
 
 # `output`: no stdin, and stderr joined to stdout. `pipes`: stdin, stdout and stderr apart. `terminal`: a PTY.
 Wiring = Literal["output", "pipes", "terminal"]
@@ -46,6 +46,3 @@ class Subprocess(Protocol):
 
 
 SUBPROCESS = Key[Subprocess]("subprocess", "Starts processes in the execution world. None outlives `dsh`.")
-HOLDS_SECRET = Bail[str, bool](
-    "subprocess/holds-secret", "Return True if the environment variable of this name must not reach a child."
-)

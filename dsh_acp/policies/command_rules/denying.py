@@ -5,14 +5,19 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
 
 from dsh_acp.errors import ToolError
 
 from . import programs
 from .syntax import Words, parse, program_of, source, unquote, walk, words_of
 
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
 MAX_NESTING = 8  # shells within shells
-MAX_WORDS = 500  # of one command, after a word that may be a denied program
+MAX_WORDS = 500  # of one command, from a word that may be a denied program
+MAX_VALUE = 200  # characters of an expansion
 
 _LAUNCHERS = programs.WRAPPERS | programs.SHELLS
 _SUBCOMMANDS_THAT_LAUNCH = programs.RUNNERS | programs.OPEN_ENDED
@@ -27,43 +32,78 @@ def _commands(text: str, depth: int) -> Iterator[Words]:
     """Each list of words that the text may run."""
     if depth > MAX_NESTING:
         raise ToolError("PERMISSION_DENIED", "The command nests too many shells to be checked. Write it plainly.")
-    root = parse(text.replace("\\\n", ""))
     scripts: set[str] = set()
-    printed: set[str] = set()  # text that would run if it reached a shell's stdin
-    shell_reads_stdin = False
-    for node in walk(root):
-        if node.type == "heredoc_body":
-            printed.add(source(node))
-        elif node.type == "herestring_redirect":
-            printed.update(map(unquote, node.named_children))
-        elif node.type == "command" and (words := words_of(node)):
-            if node.parent and node.parent.type == "redirected_statement":  # as in `git >log push`
-                redirects = node.parent.children_by_field_name("redirect")
-                words += tuple(unquote(w) for each in redirects for w in each.children_by_field_name("destination")[1:])
-            starts = [index for index in range(len(words)) if index == 0 or _launches(words)]
-            yield from (words[start : start + MAX_WORDS] for start in starts)
-            if program_of(words[0]) in ("echo", "printf"):
-                printed.add(" ".join(word for word in words[1:] if not re.match("-|%s", word)).replace("\\n", "\n"))
-            shell = next((start for start in starts if program_of(words[start]) in programs.SHELLS), None)
-            if shell is not None or "-S" in words[:2]:
-                operands = [word for word in words[(shell or 0) + 1 :] if not word.startswith("-")]
-                scripts.update([" ".join(operands)] if words[0] == "eval" else filter(_has_words, operands))
-                shell_reads_stdin |= not operands or "-s" in words
-    if root.has_error:  # bash may well run what the grammar cannot read
-        for piece in re.split(r"[;&|()`\n]", re.sub(r"""["'\\]""", "", text)):
-            words = tuple(piece.split())
-            yield from (words[start : start + MAX_WORDS] for start in range(len(words)))
-    for script in sorted(scripts | printed if shell_reads_stdin else scripts):
+    # The grammar misreads a backslash at the start of a line. One at its end joins lines, but not in a comment.
+    for variant in {re.sub(r"\n\\(?=\w)", "\n", text.replace("\\\n", joint)) for joint in ("", "\n")}:
+        nodes = list(walk(parse(variant)))
+        commands = list(_simple_commands(nodes))
+        yield from (words[start : start + MAX_WORDS] for words in commands for start in _starts(words))
+        scripts.update(_scripts(nodes, commands))
+        if nodes[0].has_error:  # bash may well run what the grammar cannot read
+            for piece in re.split(r"[;&|()`\n]", re.sub(r"""["'\\]""", "", variant)):
+                words = tuple(_expand(piece.split(), {}))
+                yield from (words[start : start + MAX_WORDS] for start in range(len(words)))
+    for script in sorted(scripts):
         yield from _commands(script, depth + 1)
 
 
-def _has_words(text: str) -> bool:
+def _simple_commands(nodes: list[Node]) -> Iterator[Words]:
+    variables: dict[str, str] = {}
+    for node in nodes:
+        if node.type == "variable_assignment" and (value := node.child_by_field_name("value")):
+            variables[source(node.children[0])] = unquote(value)[:MAX_VALUE]
+        elif node.type == "command" and (words := list(words_of(node))):
+            if node.parent and node.parent.type == "redirected_statement":  # as in `git >log push`
+                for redirect in node.parent.children_by_field_name("redirect"):
+                    words += map(unquote, redirect.children_by_field_name("destination")[1:])
+            yield tuple(_expand(words, variables)) or ("",)
+
+
+def _expand(words: list[str], variables: dict[str, str]) -> Iterator[str]:
+    """With the values that the text itself gives: of variables, and of a list in braces."""
+    for word in words:
+        if (name := re.fullmatch(r"\$\{?(\w+)\}?", word)) and name[1] in variables:
+            yield from variables[name[1]].split()
+        elif len(word) <= MAX_VALUE and (braces := re.fullmatch(r"([^\s{]*)\{([^\s{}]*,[^\s{}]*)\}(\S*)", word)):
+            yield from filter(None, (braces[1] + each + braces[3] for each in braces[2].split(",")))
+        else:
+            yield word
+
+
+def _scripts(nodes: list[Node], commands: list[Words]) -> Iterator[str]:
+    """The pieces of text that a shell would be given to run."""
+    shell_reads_stdin = False
+    for words in commands:
+        shells = (start for start in _starts(words) if program_of(words[start]) in programs.SHELLS)
+        shell = 0 if words[:2] == ("env", "-S") else next((at for at in shells if at == 0 or words[at] != "."), None)
+        if shell is not None:
+            operands = [word for word in words[shell + 1 :] if not word.startswith("-")]
+            shell_reads_stdin |= not operands or "-s" in words
+            yield from [" ".join(operands)] if words[shell] == "eval" else filter(_is_more_than_a_word, operands)
+    for node in nodes:
+        if node.type == "word" or (node.type == "heredoc_body" and _expands(node)):
+            yield from re.findall(r"(?<!\\)`([^`]*)`", source(node))  # the grammar takes these for plain text
+        if shell_reads_stdin and node.type in ("heredoc_body", "herestring_redirect"):
+            yield source(node) if node.type == "heredoc_body" else unquote(node.children[-1])
+    for words in commands if shell_reads_stdin else ():
+        if program_of(words[0]) in ("echo", "printf"):
+            yield " ".join(word for word in words[1:] if not re.match("-|%s", word)).replace("\\n", "\n")
+
+
+def _expands(heredoc: Node) -> bool:
+    siblings = heredoc.parent.children if heredoc.parent else []
+    return not any(each.type == "heredoc_start" and re.search(r"""['"\\]""", source(each)) for each in siblings)
+
+
+def _is_more_than_a_word(text: str) -> bool:
     return re.search(r"[\s;&|`'\"\\]", text) is not None
 
 
-def _launches(words: Words) -> bool:
+def _starts(words: Words) -> range:
+    """Where among the words a command may start. Wrappers have too many options to tell, so there any word may."""
     program = program_of(words[0])
-    return program in _LAUNCHERS or (program in programs.SUITES and not _SUBCOMMANDS_THAT_LAUNCH.isdisjoint(words[1:2]))
+    launches = program in programs.SUITES and not _SUBCOMMANDS_THAT_LAUNCH.isdisjoint(words[1:2])
+    return range(len(words) if launches or program in _LAUNCHERS else 1)
 
 
 def _matches(rule: Words, words: Words) -> bool:

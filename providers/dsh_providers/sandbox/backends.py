@@ -26,22 +26,13 @@ DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom",
 
 def bubblewrap(plan: Plan) -> list[str]:
     # No --new-session or --die-with-parent: each child has a session of its own, and a watchdog.
-    argv = [
-        shutil.which("bwrap") or "bwrap",
-        "--ro-bind",
-        "/",
-        "/",
-        "--dev",
-        "/dev",
-        "--unshare-pid",
-        "--proc",
-        "/proc",
-    ]
-    layers = dict.fromkeys(plan.pinned(), True) | dict(plan.layers())  # a mount point cannot be renamed
-    for path in sorted(layers):
-        argv += ["--bind" if layers[path] else "--ro-bind", str(path), str(path)]
-    for path in plan.hidden:
-        argv += ["--ro-bind", "/dev/null", str(path)]
+    layers = {Path("/"): False} | dict.fromkeys(plan.pinned(), True) | dict(plan.layers())  # a mount cannot be renamed
+    mounts = {path: ["--bind" if writable else "--ro-bind", str(path)] for path, writable in layers.items()}
+    mounts |= {Path("/dev"): ["--dev"], Path("/proc"): ["--proc"]}
+    mounts |= {path: ["--ro-bind", "/dev/null"] for path in plan.hidden}
+    argv = [shutil.which("bwrap") or "bwrap", "--unshare-pid"]
+    for path in sorted(mounts):
+        argv += [*mounts[path], str(path)]
     if os.geteuid() == 0:
         argv += ["--cap-drop", "ALL", *(word for name in CAPABILITIES for word in ("--cap-add", f"CAP_{name}"))]
     return [*argv, *([] if plan.network else ["--unshare-net"]), "--"]

@@ -39,24 +39,23 @@ class Plan(NamedTuple):
 def make_plan(confinement: Confinement, home: Path, own: Sequence[Path], extra: Sequence[Path], network: bool) -> Plan:
     """`own` are the folders that we keep for commands, and `extra` those that the user added."""
     hidden = _existing([home / "credentials.json"])
-    if confinement.read_only:
-        return Plan(list(own), [], [home], [], hidden, network)
     roots = [Path(root) for root in confinement.roots]
+    if confinement.read_only:
+        return Plan(list(own), [], [home, *_existing(roots)], [], hidden, network)
     git_folders = [folder for root in roots if (folder := _git_folder(root))]
     for folder in git_folders:
         with suppress(OSError):
             (folder / "hooks").mkdir(exist_ok=True)  # only what exists can be guarded
     guarded = _existing([*(folder / "hooks" for folder in git_folders), *(root / ".dsh" for root in roots)])
     beyond = [folder for folder in git_folders if not any(map(folder.is_relative_to, roots))]
-    writable = [*own, *(path for path in (*roots, *beyond, *extra) if path.exists())]
+    # A path that has become a link since it was granted would lead anywhere.
+    writable = [*own, *(path for path in (*roots, *beyond, *extra) if _existing([path]) == [path])]
     shared = _existing([Path("/tmp"), Path(os.environ.get("TMPDIR") or "/tmp")])
     # A home in a temporary folder is not temporary, and neither is the folder that it came in.
-    homes = [
-        each for each in (home, Path.home().resolve()) if each == home or not any(map(each.is_relative_to, writable))
-    ]
+    homes = [home, Path.home().resolve()]
     shared = [folder for folder in shared if folder not in homes]
-    sealed = [top / each.relative_to(top).parts[0] for top in shared for each in homes if each.is_relative_to(top)]
-    sealed = [path for path in _existing(sealed) if not any(map(path.is_relative_to, writable))]
+    around = [top / each.relative_to(top).parts[0] for top in shared for each in homes if each.is_relative_to(top)]
+    sealed = [path for path in _existing(around) if not any(map(path.is_relative_to, writable))]
     return Plan(writable, shared, [home, *sealed], guarded, hidden, network)
 
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from dsh_acp.agent.models import MODELS
 from dsh_acp.kernel import Config, Context, plugin
-from dsh_acp.seams.subprocess import HOLDS_SECRET, SUBPROCESS, Process, Wiring
+from dsh_acp.seams.subprocess import SUBPROCESS, Process, Wiring
 
 from .environment import looks_secret
 
@@ -35,7 +36,7 @@ class LocalSubprocess:
     ) -> Process:
         from .process import LocalProcess
 
-        inherited = {name: value for name, value in os.environ.items() if self._passes(name, value)}
+        inherited = self._inherited()
         process = LocalProcess(cwd, inherited, wiring, self._running.discard)
         self._running.add(process)
         try:
@@ -54,11 +55,19 @@ class LocalSubprocess:
             for process in self._running:
                 tasks.start_soon(process.aclose)
 
-    def _passes(self, name: str, value: str) -> bool:
-        if any(fnmatchcase(name, pattern) for pattern in self._config.pass_env):
-            return True
-        hidden = any(fnmatchcase(name, pattern) for pattern in self._config.hide_env)
-        return not (hidden or looks_secret(name, value) or self._ctx.bail(HOLDS_SECRET, name))
+    def _inherited(self) -> dict[str, str]:
+        models = self._ctx.get(MODELS)
+        keys = [getattr(each, "key_variable", "") for each in models.all()] if models else []  # any name may hold one
+        hidden = [*keys, *self._config.hide_env]
+        return {
+            name: value
+            for name, value in os.environ.items()
+            if _named(name, self._config.pass_env) or not (_named(name, hidden) or looks_secret(name, value))
+        }
+
+
+def _named(name: str, patterns: list[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 @plugin(config=SubprocessConfig)

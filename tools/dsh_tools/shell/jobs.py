@@ -2,7 +2,6 @@
 
 import math
 from typing import Annotated
-from weakref import WeakKeyDictionary
 
 import anyio
 
@@ -46,9 +45,11 @@ class Job:
 class Jobs:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._jobs: WeakKeyDictionary[Agent, dict[str, Job]] = WeakKeyDictionary()
+        self._jobs: dict[Agent, dict[str, Job]] = {}
 
     def of(self, agent: Agent) -> dict[str, Job]:
+        if agent not in self._jobs:
+            self._ctx.within(agent.scope).effect(f"jobs of {agent.id}", lambda: self._jobs.pop(agent))
         return self._jobs.setdefault(agent, {})
 
     def has_room(self, agent: Agent) -> bool:
@@ -72,7 +73,6 @@ class Jobs:
             finally:
                 await command.process.aclose()
                 job.ended.set()
-                del job.task  # it leads to the agent, which would then never be freed
 
         job.task = self._ctx.within(agent.scope).spawn(job.id, run)
         agent.session.append("job/start", job=job.id)

@@ -1,0 +1,40 @@
+"""For tests that run commands."""
+
+import os
+import random
+import time
+
+import psutil
+import pytest
+
+from dsh_acp.seams.sandbox import SANDBOX
+from dsh_acp.testing import call
+
+
+def bash(command, **more):
+    return call("bash", command=command, description="A test", **more)
+
+
+def need_sandbox(dsh):
+    if not dsh.run(dsh.ctx.get(SANDBOX).backend):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("this sandbox does not work here")
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 20
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return condition()
+
+
+class Sleeper:
+    """A `sleep` command that can be told from any other."""
+
+    def __init__(self):
+        self.argv = ["sleep", f"60.{random.SystemRandom().randrange(10**9)}"]
+
+    def __str__(self):
+        return " ".join(self.argv)
+
+    def count(self):
+        return sum(each.info["cmdline"] == self.argv for each in psutil.process_iter(["cmdline"]))

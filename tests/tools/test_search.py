@@ -1,0 +1,96 @@
+import os
+
+import pytest
+
+from dsh_acp.testing import call
+from dsh_tools.search import tools
+from support.programs import need
+
+
+@pytest.fixture(params=["ripgrep", "fallback"])
+def search(request, dsh, tmp_path, monkeypatch):
+    """Both engines must give the same lines."""
+    if request.param == "ripgrep":
+        (tmp_path / "rg").symlink_to(need("rg"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    return lambda name, pattern, **more: dsh.start().play(call(name, pattern=pattern, **more)).results[0].split("\n")
+
+
+def create(dsh, names, content="needle\n"):
+    for name in names.split():
+        dsh.file(name, content)
+
+
+def test_globs(dsh, search):
+    create(dsh, "a.py b.md .hid/c.py src/d.py src/e.ts src/deep/f.py src/[id].ts")
+    assert search("glob", "*.py") == search("glob", "**/*.py") == [".hid/c.py", "a.py", "src/d.py", "src/deep/f.py"]
+    assert search("glob", "src/*.{py,ts}") == ["src/[id].ts", "src/d.py", "src/e.ts"]
+    assert search("glob", "./*.py") == search("glob", "[^b-z].??") == ["a.py"]
+    assert search("glob", "\\[id\\].ts") == ["src/[id].ts"]
+    assert search("glob", f"{dsh.workspace}/src/**/f.py") == search("glob", "deep/", path="src") == ["src/deep/f.py"]
+    assert search("glob", "--help") == ["No files match."]
+
+
+@pytest.mark.parametrize("repository", [True, False])
+def test_ignore_files(dsh, search, repository):
+    create(dsh, "build/a a.log keep.log top sub/top sub/b.log sub/c.tmp sub/build doc/x/y.gen doc/z #h")
+    dsh.file(".gitignore", "\ufeffbuild/\r\n\r\n# note\r\n*.log  \r\n!keep.log\r\n/top\r\ndoc/**/*.gen\r\n\\#h\r\n")
+    dsh.file("sub/.gitignore", "*.tmp\n!b.log\n.gitignore")
+    if repository:
+        create(dsh, ".git/HEAD private")
+        dsh.file(".git/info/exclude", "private\n")
+        (dsh.workspace.parent / ".gitignore").write_text("*\n")
+    in_sub = ["sub/b.log", "sub/build", "sub/top"]
+    assert search("glob", "*") == [".gitignore", "doc/z", "keep.log", *in_sub]
+    assert search("grep", "needle", include="*.log") == ["keep.log:1:needle", "sub/b.log:1:needle"]
+    assert search("glob", "*", path="doc") == ["doc/z"] and search("glob", "*", path="build") == ["build/a"]
+
+
+def test_files_as_they_are_saved(dsh, search):
+    dsh.file("-a b:1.txt", "\ufeff--x one\r\nno\r\n--x 二\u2028z")
+    dsh.file("latin", b"--x caf\xe9\n")
+    dsh.file("binary", b"--x\n\0")
+    dsh.file("wide", "--x\n".encode("utf-16"))
+    dsh.file("long", "--x" + "y" * 100_000)
+    os.mkfifo(dsh.workspace / "pipe")
+    long = "long:1:--x" + "y" * 197 + "…"
+    assert search("grep", "^--x") == [
+        "-a b:1.txt:1:--x one",
+        "-a b:1.txt:3:--x 二\u2028z",
+        "latin:1:--x caf\ufffd",
+        long,
+    ]
+    assert search("grep", "(?i)[[:space:]]ONE$", path="-a b:1.txt") == ["-a b:1.txt:1:--x one"]
+    assert search("grep", "x", path="pipe")[0].startswith("FS_NOT_FOUND")
+
+
+def test_secrets_and_links_are_skipped(dsh, search):
+    create(dsh, ".env a/.ENV.local id_rsa .env.example ../far/a")
+    dsh.file("deploy", "-----BEGIN RSA PRIVATE KEY-----\nneedle\n")
+    for name, target in {"door": "../far", "link": "../far/a", "alias": ".env"}.items():
+        (dsh.workspace / name).symlink_to(target)
+    assert search("grep", "needle") == [".env.example:1:needle"]
+    assert all(search("grep", "n", path=name)[0].startswith("SEARCH_SKIPPED") for name in (".env", "alias", "deploy"))
+    dsh.user.decision = "rejected"
+    assert search("glob", "../far/*")[0].startswith("PERMISSION_REJECTED")
+
+
+def test_results_are_the_first_by_name(dsh, search):
+    create(dsh, " ".join(f"{n:03}" for n in range(400)), "needle\n" * 2)
+    files, lines = search("glob", "*"), search("grep", "needle")
+    assert files[:-1] == [f"{n:03}" for n in range(300)] and "100 more files" in files[-1]
+    assert lines[:-1] == [f"{n:03}:{line}:needle" for n in range(100) for line in (1, 2)] and "400 files" in lines[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"), [("grep", "(a"), ("grep", "a\nb"), ("grep", "\0"), ("glob", "{a,b}" * 40)]
+)
+def test_a_bad_pattern_is_explained(search, name, pattern):
+    assert search(name, pattern)[0].startswith("SEARCH_BAD_PATTERN")
+
+
+def test_a_catastrophic_pattern_ends(dsh, search, monkeypatch):
+    dsh.file("a" * 100, "a" * 100 + "!")
+    assert search("glob", "*a" * 30 + "b") == ["No files match."]
+    monkeypatch.setattr(tools, "DEADLINE", 0.5)
+    assert search("grep", "(a+)+$")[0].startswith(("No matches", "SEARCH_TIMED_OUT"))
