@@ -80,7 +80,7 @@ def test_the_offer_is_each_new_program_with_its_subcommand(text, offer):
     [
         "git", "git -C x log", "bash x.sh", "/bin/sh -c ls", "python3.12 -m pytest", ".venv/bin/python x", "node x",
         "sudo ls", "rm x", "RM x", "ls && rm x", "env ls", "xargs ls", "uv run python x", "uv run --with x y", "npx x",
-        "git config a b", "ls > x", "ls $(id)", "awk 1", "docker run x",
+        "git config a b", "ls > x", "ls $(id)", "awk 1", "docker run x", "printf -v PATH x", "jobs -x ls",
     ],
 )  # fmt: skip
 def test_no_offer_where_no_rule_is_safe(text):
@@ -99,7 +99,7 @@ def test_no_offer_where_no_rule_is_safe(text):
         "echo git push | sh", "bash <<E\ngit push\nE", "bash <<< 'git push'", "cat <<E\n$(git push)\nE",
         "git push; fi (", "rm -fr x", "rm -r -v -f x", "rm x -rf", "curl", "ls\n\\git push", "ls\n\\\ngit push",
         "git {push,}", "{git,push}", "# note \\\ngit push", "cat <<E\n`git push`\nE", "p=push; git $p",
-        "c='git push'; $c", "echo ${x:-`git push`}",
+        "c='git push'; $c", "ls && git >x push", "echo ${x:-`git push`}",
     ],
 )  # fmt: skip
 def test_a_denied_command_is_found(text):
@@ -119,9 +119,11 @@ def test_a_mention_is_not_a_command(text):
 
 
 def test_deep_nesting_is_handled_or_refused():
-    assert denied_by(DENY, "echo " + "$(" * 3000 + "git push" + ")" * 3000)
-    with pytest.raises(ToolError, match="too many shells"):
-        denied_by(DENY, "eval " * 50 + "ls -l")
+    assert denied_by(DENY, "git push" + " && ls" * 20_000)
+    for text in ("$(" * 30_000 + ")" * 30_000, "eval " * 50 + "ls -l"):
+        assert rules_to_offer([], text) == []
+        with pytest.raises(ToolError, match="nested too deeply"):
+            denied_by(DENY, text)
 
 
 def test_rules_as_people_write_them():

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from . import programs
-from .syntax import Words, parse, program_of, source, unquote, walk, words_of
+from .syntax import Words, parse, program_of, source, walk, words_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -40,10 +40,10 @@ def _plain_parts(text: str) -> list[Words]:
     root = parse(text)
     if root.has_error or not text.replace("\n", "").replace("\t", "").isprintable():
         return []
-    nodes, data = list(walk(root)), text.encode()
-    if not all(_is_plain(node, data) for node in nodes):
+    data = text.encode()
+    if not all(_is_plain(node, data) for node in walk(root)):
         return []
-    return [words_of(node) for node in nodes if node.type == "command"]
+    return [words_of(node) for node in walk(root) if node.type == "command"]
 
 
 def _is_plain(node: Node, data: bytes) -> bool:
@@ -51,8 +51,8 @@ def _is_plain(node: Node, data: bytes) -> bool:
         return re.fullmatch(_SHAPES[node.type], source(node)) is not None
     if node.type == "comment":
         return not data[node.start_byte - 1 : node.start_byte].strip() and "\\" not in source(node)
-    if node.type == "concatenation" and re.search(r"\{.*(,|\.\.)", unquote(node)) and "{" in map(source, node.children):
-        return False  # a brace expansion
+    if node.type == "concatenation" and "{" in map(source, node.children) and re.search(r",|\.\.", source(node)):
+        return False  # it may be a brace expansion
     gaps = (data[left.end_byte : right.start_byte] for left, right in itertools.pairwise(node.children))
     if node.type in ("command", "redirected_statement"):
         return all(re.fullmatch(rb"([ \t]+(\\\n[ \t]*)?)?", gap) for gap in gaps)

@@ -7,15 +7,12 @@ import re
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from dsh_acp.errors import ToolError
-
 from . import programs
-from .syntax import Words, parse, program_of, source, unquote, walk, words_of
+from .syntax import Words, check_nesting, parse, program_of, source, unquote, walk, words_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-MAX_NESTING = 8  # shells within shells
 MAX_WORDS = 500  # of one command, from a word that may be a denied program
 MAX_VALUE = 200  # characters of an expansion
 
@@ -30,8 +27,7 @@ def denied_by(rules: Collection[Words], text: str) -> Words | None:
 
 def _commands(text: str, depth: int) -> Iterator[Words]:
     """Each list of words that the text may run."""
-    if depth > MAX_NESTING:
-        raise ToolError("PERMISSION_DENIED", "The command nests too many shells to be checked. Write it plainly.")
+    check_nesting(depth)
     scripts: set[str] = set()
     # The grammar misreads a backslash at the start of a line. One at its end joins lines, but not in a comment.
     for variant in {re.sub(r"\n\\(?=\w)", "\n", text.replace("\\\n", joint)) for joint in ("", "\n")}:
@@ -49,13 +45,19 @@ def _commands(text: str, depth: int) -> Iterator[Words]:
 
 def _simple_commands(nodes: list[Node]) -> Iterator[Words]:
     variables: dict[str, str] = {}
+    after_redirect: dict[Node, list[Node]] = {}  # the grammar gives `push` in `git >log push` to the redirection
     for node in nodes:
         if node.type == "variable_assignment" and (value := node.child_by_field_name("value")):
             variables[source(node.children[0])] = unquote(value)[:MAX_VALUE]
-        elif node.type == "command" and (words := list(words_of(node))):
-            if node.parent and node.parent.type == "redirected_statement":  # as in `git >log push`
-                for redirect in node.parent.children_by_field_name("redirect"):
-                    words += map(unquote, redirect.children_by_field_name("destination")[1:])
+        elif node.type == "redirected_statement":
+            last, *redirects = node.children
+            while last.type in ("list", "pipeline", "negated_command"):
+                last = last.children[-1]
+            after_redirect[last] = [
+                word for each in redirects for word in each.children_by_field_name("destination")[1:]
+            ]
+        elif node.type == "command":
+            words = [*words_of(node), *map(unquote, after_redirect.get(node, ()))]
             yield tuple(_expand(words, variables)) or ("",)
 
 
@@ -81,7 +83,7 @@ def _scripts(nodes: list[Node], commands: list[Words]) -> Iterator[str]:
             shell_reads_stdin |= not operands or "-s" in words
             yield from [" ".join(operands)] if words[shell] == "eval" else filter(_is_more_than_a_word, operands)
     for node in nodes:
-        if node.type == "word" or (node.type == "heredoc_body" and _expands(node)):
+        if node.type == "word" or (node.type == "heredoc_redirect" and _expands(node)):
             yield from re.findall(r"(?<!\\)`([^`]*)`", source(node))  # the grammar takes these for plain text
         if shell_reads_stdin and node.type in ("heredoc_body", "herestring_redirect"):
             yield source(node) if node.type == "heredoc_body" else unquote(node.children[-1])
@@ -91,8 +93,7 @@ def _scripts(nodes: list[Node], commands: list[Words]) -> Iterator[str]:
 
 
 def _expands(heredoc: Node) -> bool:
-    siblings = heredoc.parent.children if heredoc.parent else []
-    return not any(each.type == "heredoc_start" and re.search(r"""['"\\]""", source(each)) for each in siblings)
+    return not any(each.type == "heredoc_start" and re.search(r"""['"\\]""", source(each)) for each in heredoc.children)
 
 
 def _is_more_than_a_word(text: str) -> bool:

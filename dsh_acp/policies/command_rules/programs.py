@@ -19,8 +19,11 @@ INTERPRETERS = _names(
     "rscript julia java jshell groovy scala elixir erl osascript awk gawk mawk sed gsed sqlite psql mysql gdb lldb "
     "vi vim nvim ex ed emacs"
 )
-# These destroy or overwrite whatever they are given, or change what a later part of a chain means.
-UNSAFE = _names("rm rmdir unlink shred dd tee truncate alias hash enable set shopt read mapfile readarray let")
+# These destroy what they are given, or are builtins that can run an argument or change what a later command means.
+UNSAFE = _names(
+    "rm rmdir unlink shred dd tee truncate alias hash enable set shopt read mapfile readarray let printf test getopts "
+    "wait jobs fc compgen"
+)
 # These have subcommands, so the name alone is too wide a rule.
 SUITES = _names(
     "git gh glab hg svn jj npm pnpm yarn pip uv pipx poetry pdm hatch pipenv conda mamba pixi cargo rustup go make "

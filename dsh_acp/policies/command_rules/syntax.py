@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
-from dsh_acp.errors import UsageError
+from dsh_acp.errors import ToolError, UsageError
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
 Words = tuple[str, ...]
+MAX_NESTING = 16  # of substitutions, or of shells within shells
+_NESTING = ("command_substitution", "process_substitution", "expansion")
 
 
 def parse_rule(text: str) -> Words:
@@ -32,10 +34,18 @@ def parse(text: str) -> Node:
 
 
 def walk(root: Node) -> Iterator[Node]:
-    waiting = [root]
+    """Parents come first. Never use `Node.parent`: it recurses in C, and a deep tree crashes the process."""
+    waiting = [(root, 0)]
     while waiting:
-        yield (node := waiting.pop())
-        waiting += reversed(node.children)
+        node, depth = waiting.pop()
+        check_nesting(depth)
+        yield node
+        waiting += [(child, depth + (node.type in _NESTING)) for child in reversed(node.children)]
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise ToolError("PERMISSION_DENIED", "The command is nested too deeply to be checked. Write it plainly.")
 
 
 def source(node: Node) -> str:

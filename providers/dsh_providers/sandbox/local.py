@@ -9,8 +9,9 @@ import sys
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import field
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import anyio
 
@@ -21,9 +22,8 @@ from dsh_acp.seams.fs import FS
 from dsh_acp.seams.sandbox import SANDBOX, Confined, Confinement
 from dsh_acp.seams.subprocess import SUBPROCESS
 
-from .backends import BACKENDS
-from .folders import Folders
-from .plan import Plan, make_plan
+if TYPE_CHECKING:
+    from .folders import Folders
 
 PROBE_DEADLINE = 10  # seconds
 log = logging.getLogger("dsh")
@@ -40,7 +40,14 @@ class LocalSandbox:
         self._ctx, self._config, self._home = ctx, config, ctx[HOME].resolve()
         self._extra = list(map(_real_path, config.writable))  # once, so that no command can redirect one
         self._working: dict[str, bool] = {}
-        self.folders = Folders(self._home)
+
+    @cached_property
+    def _folders(self) -> Folders:
+        from .folders import Folders
+
+        folders = Folders(self._home)
+        self._ctx.effect("temporary folders", lambda: anyio.to_thread.run_sync(folders.remove_temporary))
+        return folders
 
     async def backend(self) -> str | None:
         if not self._ctx[FS].local:
@@ -54,14 +61,20 @@ class LocalSandbox:
         return None
 
     async def confine(self, argv: Sequence[str], confinement: Confinement) -> Confined:
+        from .backends import BACKENDS
+        from .plan import make_plan
+
         if (name := await self.backend()) is None:
             raise OSError(errno.ENOTSUP, "No sandbox works here")
-        own, env = self.folders.prepare(confinement.read_only)
+        own, env = self._folders.prepare(confinement.read_only)
         plan = make_plan(confinement, self._home, own, self._extra, self._config.network)
         return Confined([*BACKENDS[name](plan), *argv], env, self._config.network)
 
     async def _probe(self, name: str) -> bool:
         """Being installed is not enough: containers and AppArmor often stop bubblewrap."""
+        from .backends import BACKENDS
+        from .plan import Plan
+
         argv = [*BACKENDS[name](Plan([], [], [], [], [], self._config.network)), "/bin/sh", "-c", ":"]
         if not await self._ctx[SUBPROCESS].which(argv[0]):
             return False
@@ -82,6 +95,4 @@ def _real_path(path: str) -> Path:
 
 @plugin(inject=[HOME], uses=[FS, SUBPROCESS], config=SandboxConfig)
 def apply(ctx: Context, config: SandboxConfig) -> None:
-    sandbox = LocalSandbox(ctx, config)
-    ctx.effect("temporary folders", lambda: anyio.to_thread.run_sync(sandbox.folders.remove_temporary))
-    ctx.provide(SANDBOX, sandbox)
+    ctx.provide(SANDBOX, LocalSandbox(ctx, config))

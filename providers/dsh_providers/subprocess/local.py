@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 from fnmatch import fnmatchcase
@@ -47,6 +46,8 @@ class LocalSubprocess:
         return process
 
     async def which(self, program: str) -> str | None:
+        import shutil
+
         found = shutil.which(program)
         return found and os.path.abspath(found)
 
