@@ -1,6 +1,35 @@
-"""The names that plugins may rely on. Import them from `dsh_acp`."""
+"""The names that programs and plugins may rely on. Import them from `dsh_acp`."""
 
-from .agent.tool import TOOLS, tool
-from .kernel import Context, plugin
+from .agent.agent import LOOP, Agent
+from .agent.commands import COMMANDS, Command
+from .agent.events import (
+    APPENDED,
+    EXECUTE,
+    OPENED,
+    POST_EXECUTE,
+    PRE_EXECUTE,
+    PRE_STEP,
+    REQUEST,
+    STREAM,
+    TURN_STOPPING,
+    Generation,
+    Header,
+    Step,
+)
+from .agent.inbox import Input
+from .agent.models import MODELS
+from .agent.prompt import BRIEFINGS, PROMPT, Briefing, Section
+from .agent.tool import TOOLS, Call, Intent, Result, tool
+from .errors import DshError, ToolError
+from .kernel import Bail, Config, Context, Emit, Key, Next, Parallel, Serial, Waterfall, plugin
+from .seams.llm import Delta, LlmError, ModelInfo, Reply, Request, Usage, new_call_id
+from .session.log import Event
+from .session.messages import Message, ToolCall
 
-__all__ = ["TOOLS", "Context", "plugin", "tool"]
+__all__ = [
+    "APPENDED", "BRIEFINGS", "COMMANDS", "EXECUTE", "LOOP", "MODELS", "OPENED", "POST_EXECUTE", "PRE_EXECUTE",
+    "PRE_STEP", "PROMPT", "REQUEST", "STREAM", "TOOLS", "TURN_STOPPING", "Agent", "Bail", "Briefing", "Call", "Command",
+    "Config", "Context", "Delta", "DshError", "Emit", "Event", "Generation", "Header", "Input", "Intent", "Key",
+    "LlmError", "Message", "ModelInfo", "Next", "Parallel", "Reply", "Request", "Result", "Section", "Serial", "Step",
+    "ToolCall", "ToolError", "Usage", "Waterfall", "new_call_id", "plugin", "tool",
+]  # fmt: skip

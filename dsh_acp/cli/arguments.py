@@ -17,6 +17,7 @@ COMMANDS = {
     "replay": "run a recorded session again, without a model",
     "plugin": "add, remove or list the plugins of a profile",
 }
+SERVERS = ("acp", "lsp", "sdk", "sdk-minimal", "webhook")
 DESCRIPTION = """A coding agent that lives in your editor.
 
   dsh "Fix the failing test"     one turn in this folder
@@ -40,7 +41,21 @@ def profile_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def run_parser() -> argparse.ArgumentParser:
+def parse_run(arguments: list[str]) -> argparse.Namespace:
+    parser = _run_parser()
+    if not arguments:
+        parser.exit(UsageError.exit_status, parser.format_help())
+    options, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        advice = "" if unknown[0].startswith("-") else ". TASK is one argument: put it in quotes"
+        parser.error(f"unknown arguments: {' '.join(unknown)}{advice}")
+    of_a_turn = [name for name in ("task", "session", "mode", "model", "timeout", "json") if getattr(options, name)]
+    if of_a_turn and options.profile in SERVERS:
+        parser.error(f"the {of_a_turn[0]} option is for headless runs. See DSH_MODEL and DSH_PERMISSION_MODE.")
+    return options
+
+
+def _run_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="dsh",
         usage="dsh [options] TASK\n       dsh --profile NAME [options]\n       dsh COMMAND ...",

@@ -39,7 +39,7 @@ NO_SANDBOX = (
 )
 STOPS = {
     "max_tokens": "The reply hit the output limit. Raise maxTokens in the model's row.",
-    "max_turn_requests": "The turn used up its steps. Go on with --session {}, or raise maxSteps in the row agent-loop.",
+    "max_turn_requests": "The turn used up its steps. Go on with --session {}, or raise maxSteps of agent-loop.",
     "refusal": "The model or its server refused to go on.",
     "cancelled": "The turn was stopped before its end. Go on with --session {}.",
 }

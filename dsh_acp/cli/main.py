@@ -19,7 +19,7 @@ from dsh_acp.profiles.loader import boot, load_rows
 from dsh_acp.profiles.profile import Profile
 from dsh_acp.seams.face import FACE, LAUNCH, Launch
 
-from .arguments import run_parser, split_command
+from .arguments import parse_run, split_command
 
 INTERRUPTED = 130
 BOOTED = {"login", "sessions"}  # these commands get the running profile; the others get its description
@@ -50,10 +50,7 @@ def _dispatch(arguments: list[str]) -> int:
     if command:
         gc.enable()
         return anyio.run(_run_command, command, Profile(options.profile or "acp", find_home(), options.patch), rest)
-    options = run_parser().parse_args(arguments)
-    if not arguments:
-        run_parser().print_help(sys.stderr)
-        return UsageError.exit_status
+    options = parse_run(arguments)
     profile = Profile(options.profile or "headless", find_home(), options.patch)
     stdin, stdout = _claim_stdio()
     if options.dump_config:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import anyio
 
-from dsh_acp.agent.events import EXECUTE, STREAM, Generation
+from dsh_acp.agent.events import EXECUTE, PRE_EXECUTE, STREAM, Generation
 from dsh_acp.agent.tool import Call, Result
 from dsh_acp.kernel import Context, Next, plugin
 from dsh_acp.seams.llm import Reply
@@ -23,7 +23,15 @@ async def before_effect(call: Call, next: Next[Call, Result]) -> Result:
     return await next(call)
 
 
+async def before_check(call: Call, next: Next[Call, None]) -> None:
+    """The user may take hours to answer, and the reply that they are shown must outlast a kill."""
+    if not call.tool.read_only:
+        await call.agent.flush()
+    await next(call)
+
+
 @plugin()
 def apply(ctx: Context) -> None:
     ctx.on(STREAM, before_request, order=-100)
+    ctx.on(PRE_EXECUTE, before_check, order=-200)
     ctx.on(EXECUTE, before_effect, order=-100)

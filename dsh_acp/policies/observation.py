@@ -14,6 +14,7 @@ from dsh_acp.text.excerpts import head_and_tail
 from dsh_acp.text.lines import lines_of, plain, unnumbered
 
 from .observations import Observation, Observations
+from .secret_files import has_secret_name
 
 LONGEST_DIFF = 12_000
 
@@ -45,6 +46,9 @@ async def note_observation(outcome: tuple[Call, Result], next: Next[tuple[Call, 
             lines = None if cut else [first, last]
             file, version = document.location.real, document.version
             call.agent.session.append("fs/observed", id=call.id, file=file, version=version, lines=lines, total=total)
+        case ToolError(code="FS_NOT_FOUND") if call.tool.read_only:
+            for place in call.intent.reads:
+                call.agent.session.append("fs/forgotten", file=place.real)
         case Stale() as stale:
             return result._replace(text=f"{result.text}\n{_catch_up(call, stale)}".rstrip())
     return result
@@ -53,12 +57,13 @@ async def note_observation(outcome: tuple[Call, Result], next: Next[tuple[Call, 
 def _catch_up(call: Call, stale: Stale) -> str:
     """Show the model what changed, which counts as a look at part of the file."""
     session, file, text = call.agent.session, stale.now.location.real, stale.now.text
-    known = observation_of(call, file)
-    if known and text is None:
+    if text is None:
         session.append("fs/forgotten", file=file)
         return ""
-    if known is None or text is None or (changes := _changes(call, known, text)) is None:
-        return "" if text is None else "Read it again."
+    known = observation_of(call, file)
+    guarded = not call.agent.workspace.contains(file) or any(map(has_secret_name, stale.now.location))  # a read asks
+    if known is None or guarded or (changes := _changes(call, known, text)) is None:
+        return "Read it again."
     session.append("fs/observed", id=call.id, file=file, version=log_version(session, file, text))
     if not changes:
         return "The lines that you read are the same. You may repeat an edit of them."

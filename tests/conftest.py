@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import settings
+
+from support.editor import Desk
+from support.model_server import ModelServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def desk(tmp_path):
+    """The real command on a scratch home. The test fails if a message breaks the schema, or a log an invariant."""
+    with ModelServer() as server:
+        desk = Desk(tmp_path.resolve(), server)
+        yield desk
+        for editor in desk.editors:
+            editor.close()
+    assert [fault for editor in desk.editors for fault in editor.faults] == []
+    assert desk.broken_logs() == []

@@ -1,0 +1,67 @@
+"""Kills dsh at random moments. `DSH_KILLS=500` is the long run."""
+
+import os
+import random
+import time
+from contextlib import suppress
+
+import pytest
+
+from dsh_acp.testing import call, say, together
+from support.editor import Refused
+from support.model_server import BREAK, chunk, failure, stream
+
+KILLS, KILLS_A_SESSION = int(os.environ.get("DSH_KILLS", "12")), 10
+
+
+def unanswered(messages):
+    owed = []
+    for message in messages:
+        if message["role"] == "tool":
+            owed.remove(message["tool_call_id"])
+        elif owed:
+            break
+        else:
+            owed = [each["id"] for each in message.get("tool_calls", ())]
+    return owed
+
+
+@pytest.mark.timeout(60 + 10 * KILLS)
+def test_every_killed_session_reopens_verifies_and_goes_on(desk):
+    moments, moves = random.Random(1), random.Random(2)
+    desk.patch(
+        "[{id: llm-retry, config: {initialDelayMs: 1}}, {id: compaction-basic, config: {thresholdTokens: 6000}}]"
+    )
+
+    def model(request):
+        number = len(desk.server.requests)
+        if not request.body.get("tools") or request.body["messages"][-1]["content"] == "Are you there?":
+            return say("Here.")
+        command = call("bash", command=f"echo {number} >> ran.txt", description="Count")
+        write = call("write", file_path=f"{number}.txt", content="text\n" * 200)
+        broken = [failure(503, "busy"), stream(chunk(content="Ha"), BREAK)]
+        return moves.choice([command, write, together(write, command, call("read", file_path="ran.txt")), *broken])
+
+    desk.server.fallback, session, asked = model, None, set()
+    for kill in range(KILLS + 1):
+        editor = desk.connect()
+        if session:
+            editor.open("session/load", sessionId=session)
+            assert all(prompt in editor.text("user_message_chunk") for prompt in asked)
+            assert {each["status"] for each in editor.calls()} <= {"completed", "failed"}
+            assert editor.prompt("Are you there?") == "end_turn"
+        if kill % KILLS_A_SESSION == 0:
+            session, asked = editor.open().session, set()
+            editor.prompt("Are you there?")
+        before, turn = len(desk.server.requests), editor.start_prompt(f"<task {kill}>")
+        time.sleep(moments.uniform(0, 0.25))
+        editor.close(kill=True)
+        with suppress(EOFError, Refused):
+            turn.result()
+        if any(f"<task {kill}>".encode() in request.raw for request in desk.server.requests[before:]):
+            asked.add(f"<task {kill}>")  # what the model was sent is in the log
+        assert desk.run("sessions", "verify", session).returncode == 0
+        whole = [request for request in desk.server.requests[before:] if request.raw.endswith(b"}")]
+        assert [owed for request in whole if (owed := unanswered(request.body["messages"]))] == []
+    ran = (desk.workspace / "ran.txt").read_text().split()
+    assert len(ran) == len(set(ran)) > 0
