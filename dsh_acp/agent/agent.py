@@ -18,7 +18,7 @@ from dsh_acp.session.log import Session
 from dsh_acp.session.structure import close_step
 from dsh_acp.text.encoding import Json
 
-from .events import APPENDED, NOTICE, Notice
+from .events import APPENDED, CANCELLED, NOTICE, Notice
 from .inbox import Inbox, Input, Outcome, Ticket
 from .modes import MODES, Mode
 
@@ -61,10 +61,6 @@ class Agent:
     def model(self) -> str:
         return str(self.settings["model"])
 
-    @property
-    def busy(self) -> bool:
-        return self._idle is not None
-
     def configure(self, **settings: object) -> None:
         if changed := {key: value for key, value in settings.items() if value not in (None, self.settings.get(key))}:
             self.session.append("session/settings", **changed)
@@ -88,10 +84,10 @@ class Agent:
 
     def cancel(self) -> None:
         """End the open turn, and drop the prompts that wait. Later prompts are not touched."""
-        while self.inbox.waiting:
-            self.inbox.waiting.pop(0).settle(Outcome("cancelled", len(self.session.events)))
+        self._drop_waiting()
         if self._turn:
             self._turn.cancel()
+        self.ctx.emit(CANCELLED, self)
 
     def withdraw(self, ticket: Ticket) -> None:
         """Cancel one prompt. If a turn has claimed it, that turn ends."""
@@ -124,12 +120,16 @@ class Agent:
             finally:
                 await self._writer.close()
 
+    def _drop_waiting(self) -> None:
+        for ticket in list(self.inbox.waiting):
+            self.withdraw(ticket)
+
     async def _take_turns(self) -> None:
         try:
             while self.inbox.waiting:
                 await self._take_turn()
         finally:
-            self.cancel()
+            self._drop_waiting()
             assert self._idle
             self._idle.set()
             self._idle = None

@@ -54,6 +54,7 @@ class Notice(NamedTuple):
 
 
 OPENED = Parallel["Agent"]("agent/opened", "An agent was created or loaded. Register what is its alone here.")
+STEP = Waterfall[Step, Step | str]("agent/step", "Wraps a whole step. Returns the next one, or the turn's stop reason.")
 PRE_STEP = Waterfall[Step, list[Input] | None](
     "agent/pre-step", "Returns the input to log before a step, or None to end the turn without the step."
 )
@@ -68,6 +69,7 @@ POST_EXECUTE = Waterfall[tuple[Call, Result], Result]("tools/post-execute", "Set
 TURN_STOPPING = Serial["Agent", str]("agent/turn-stopping", "Return a message for the model to keep the turn going.")
 FREE_TO_READ = Bail[str, bool]("permission/free-to-read", "Return True if this real path may be read unasked.")
 
+CANCELLED = Emit["Agent"]("agent/cancelled", "The user stopped the agent, whether or not a turn was open.")
 APPENDED = Emit[tuple["Agent", Event]]("session/event", "An event was appended to an agent's log.")
 DELTA = Emit[Delta]("llm/delta", "A piece of a reply arrived. It is not logged.")
 OUTPUT = Emit[tuple[Call, str]]("tools/output", "A running call has more output to show. It is not logged.")

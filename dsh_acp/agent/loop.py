@@ -17,6 +17,7 @@ from .events import (
     PRE_STEP,
     REQUEST,
     REQUEST_FAILED,
+    STEP,
     STREAM,
     TURN_STOPPING,
     Generation,
@@ -41,30 +42,37 @@ class LoopConfig(Config):
 
 
 async def run_turn(config: LoopConfig, agent: Agent) -> str:
-    session, inputs, owed = agent.session, agent.inbox.claim(), False
+    step = Step(agent, agent.inbox.claim(), owed=False)
     for _ in range(config.max_steps):
-        admitted = await agent.ctx.waterfall(PRE_STEP, Step(agent, inputs, owed), _admit)
-        if admitted is None:
-            return "end_turn"
-        for each in admitted:
-            session.append("user/message", source=each.source, topic=each.topic, content=each.content)
-        session.append("step/start")
-        reply = await _ask_model(agent)
-        if reply.finish in CUT_SHORT:
-            stop_reason, why = CUT_SHORT[reply.finish]
-            close_step(session, why)
-            return stop_reason
-        await run_calls(agent, reply.calls)
-        session.append("step/end")
-
-        await anyio.lowlevel.checkpoint_if_cancelled()  # a prompt sent after a cancel is not this turn's
-        inputs, owed = agent.inbox.claim(), bool(reply.calls)
-        if not (inputs or owed):
-            if (more := await agent.ctx.serial(TURN_STOPPING, agent)) is None:
-                return "end_turn"
-            inputs = [Input.of(more, "turn-stopping")]
-    agent.inbox.notes += inputs
+        following = await agent.ctx.waterfall(STEP, step, _take_step)
+        if isinstance(following, str):
+            return following
+        step = following
+    agent.inbox.notes += step.inputs
     return "max_turn_requests"
+
+
+async def _take_step(step: Step) -> Step | str:
+    agent, session = step.agent, step.agent.session
+    if (admitted := await agent.ctx.waterfall(PRE_STEP, step, _admit)) is None:
+        return "end_turn"
+    for each in admitted:
+        session.append("user/message", source=each.source, topic=each.topic, content=each.content)
+    session.append("step/start")
+    reply = await _ask_model(agent)
+    if reply.finish in CUT_SHORT:
+        stop_reason, why = CUT_SHORT[reply.finish]
+        close_step(session, why)
+        return stop_reason
+    await run_calls(agent, reply.calls)
+    session.append("step/end")
+
+    await anyio.lowlevel.checkpoint_if_cancelled()  # a prompt sent after a cancel is not this turn's
+    inputs = agent.inbox.claim()
+    if inputs or reply.calls:
+        return Step(agent, inputs, owed=bool(reply.calls))
+    more = await agent.ctx.serial(TURN_STOPPING, agent)
+    return "end_turn" if more is None else Step(agent, [Input.of(more, "turn-stopping")], owed=False)
 
 
 async def generate(generation: Generation) -> Reply:

@@ -12,7 +12,7 @@ import anyio
 from dsh_acp.errors import StoreError, ToolError
 from dsh_acp.kernel import ShapeError, task_group
 from dsh_acp.session.messages import ToolCall
-from dsh_acp.session.structure import NOT_STARTED
+from dsh_acp.session.structure import NOT_STARTED, close_calls
 from dsh_acp.text.encoding import Json, from_json
 from dsh_acp.text.excerpts import first_line
 
@@ -100,6 +100,7 @@ async def _finish(call: Call, ready: Json | Result) -> Result:
         raise
     except Exception as error:
         result = _failure(call, error)
+    close_calls(session, "The program that made it ended", call.id)
     try:
         result = await ctx.waterfall(POST_EXECUTE, (call, result), _unchanged)
     except Exception as error:

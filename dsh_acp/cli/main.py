@@ -17,7 +17,7 @@ from dsh_acp.errors import DshError, UsageError
 from dsh_acp.home import find_home
 from dsh_acp.profiles.loader import boot, load_rows
 from dsh_acp.profiles.profile import Profile
-from dsh_acp.seams.face import FACE, LAUNCH, Launch
+from dsh_acp.seams.face import FACE, Launch
 
 from .arguments import parse_run, split_command
 
@@ -84,7 +84,7 @@ async def _run_command(command: str, profile: Profile, arguments: list[str]) -> 
     run = importlib.import_module(f"dsh_acp.cli.{command}").run
     if command not in BOOTED:
         return int(await run(profile, arguments))
-    async with boot(profile, lambda ctx: ctx.provide(LAUNCH, Launch(0, 1, {}, anyio.Event()))) as ctx:
+    async with boot(profile) as ctx:
         return int(await run(ctx, arguments))
 
 
@@ -96,7 +96,7 @@ async def _run_face(profile: Profile, stdin: int, stdout: int, options: dict[str
             async for _ in signals:
                 launch.interrupted.set()
 
-    async with boot(profile, lambda ctx: (ctx.provide(LAUNCH, launch), ctx.spawn("signals", watch_signals))) as ctx:
+    async with boot(profile, lambda ctx: ctx.spawn("signals", watch_signals), launch) as ctx:
         if (face := ctx.get(FACE)) is None:
             raise UsageError(
                 f"No row of the profile {profile.name} provides the service face. Add a bundle such as acp."

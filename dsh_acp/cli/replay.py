@@ -11,14 +11,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-import anyio
 import zstandard
 
 from dsh_acp.agent.registry import AGENTS
 from dsh_acp.errors import UsageError
 from dsh_acp.profiles.loader import boot
 from dsh_acp.profiles.profile import Profile
-from dsh_acp.seams.face import LAUNCH, Launch
 from dsh_acp.seams.store import session_from
 from dsh_acp.session.log import Session
 from dsh_acp.session.structure import check
@@ -34,7 +32,7 @@ async def run(profile: Profile, arguments: list[str]) -> int:
     parser.add_argument("session", metavar="ID|FILE", help="a stored session, or a log that was exported as jsonl")
     parser.add_argument("--cwd", metavar="FOLDER", type=Path, help="the folder to copy, in place of the recorded one")
     options = parser.parse_args(arguments)
-    async with boot(profile, lambda ctx: ctx.provide(LAUNCH, Launch(0, 1, {}, anyio.Event()))) as ctx:
+    async with boot(profile) as ctx:
         agents = ctx.get(AGENTS)
         assert agents
         file = Path(options.session)

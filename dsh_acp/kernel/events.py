@@ -39,7 +39,7 @@ class Waterfall(Event, Generic[P, R]):
 
 
 class Listener(NamedTuple):
-    position: tuple[int, int, int]
+    position: tuple[int, int, int]  # order, rank, serial number
     scope: Scope | None
     call: Callable[..., Any]
 
@@ -53,6 +53,7 @@ class Listeners:
         bisect.insort(listeners, listener)
         return lambda: listeners.remove(listener)
 
-    def of(self, event: Event, scope: Scope | None) -> list[Callable[..., Any]]:
-        """The global listeners and those of `scope`."""
-        return [each.call for each in self._by_event.get(event.name, ()) if each.scope is None or each.scope is scope]
+    def of(self, event: Event, scope: Scope | None, since: int = 0) -> list[Callable[..., Any]]:
+        """The global listeners and those of `scope`, from the one with the serial number `since`."""
+        listeners = self._by_event.get(event.name, ())
+        return [each.call for each in listeners if each.scope in (None, scope) and each.position[2] >= since]

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import NamedTuple
+
+import anyio
 
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Context, Fiber, Key, Plugin, ShapeError, State, kernel
+from dsh_acp.seams.face import LAUNCH, Launch
 
 from .modules import explain, find_plugin
 from .profile import Profile
 from .rows import Row
+
+OURS = ("dsh_acp", "dsh_providers", "dsh_tools")
 
 
 class Loaded(NamedTuple):
@@ -21,6 +28,21 @@ class Loaded(NamedTuple):
     row: Row
     rank: int
     plugin: Plugin
+    file: Path | None  # of a plugin that is not ours, and so may be edited
+    stamp: object
+
+    @property
+    def edited(self) -> bool:
+        return self.file is not None and stamp(self.file) != self.stamp
+
+
+def stamp(path: Path) -> object:
+    """A value that changes when a file is saved."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns
 
 
 def load_row(row: Row, rank: int) -> Loaded:
@@ -29,7 +51,9 @@ def load_row(row: Row, rank: int) -> Loaded:
         plugin.configure(row.config)
     except ShapeError as error:
         raise row.problem(f"config {error}") from None
-    return Loaded(row, rank, plugin)
+    module = plugin.apply.__module__
+    source = row.name if row.is_file else None if module.partition(".")[0] in OURS else sys.modules[module].__file__
+    return Loaded(row, rank, plugin, Path(source) if source else None, source and stamp(Path(source)))
 
 
 def load_rows(rows: list[Row]) -> list[Loaded]:
@@ -52,8 +76,9 @@ class Loader:
     async def check(self) -> None:
         """Wait until all rows have started, and raise for one that cannot."""
         await self._ctx.settle()
-        for (row, _, _), fiber in self.mounted.values():
+        for loaded, fiber in self.mounted.values():
             if error := fiber.error:
+                row = loaded.row
                 raise row.problem(str(error) if isinstance(error, DshError) else explain(error, row.name))
         if lacking := [(loaded.row, fiber) for loaded, fiber in self.mounted.values() if fiber.missing]:
             # Most rows that wait do so for another that waits. An active one, or else the first, is nearest the cause.
@@ -70,12 +95,15 @@ LOADER = Key[Loader]("loader", "The profile and its mounted rows.")
 
 
 @asynccontextmanager
-async def boot(profile: Profile, prepare: Callable[[Context], object] = lambda ctx: None) -> AsyncIterator[Context]:
-    """A root context with the profile running on it. `prepare` may provide what the rows need from their launcher."""
+async def boot(
+    profile: Profile, prepare: Callable[[Context], object] = lambda ctx: None, launch: Launch | None = None
+) -> AsyncIterator[Context]:
+    """A root context with the profile running on it. `prepare` comes before the rows. The face is not started."""
     async with kernel() as ctx:
         loader = Loader(ctx, profile)
         ctx.provide(HOME, profile.home)
         ctx.provide(LOADER, loader)
+        ctx.provide(LAUNCH, launch or Launch(0, 1, {}, anyio.Event()))
         prepare(ctx)
         loader.rows = profile.compose()
         for loaded in load_rows(loader.rows):

@@ -18,7 +18,7 @@ _serial = itertools.count()
 
 def find_plugin(row: Row) -> Plugin:
     try:
-        found = _run_file(Path(row.name)) if row.name.lower().endswith(".py") else _import(row.name)
+        found = run_source(Path(row.name).read_bytes(), row.name) if row.is_file else _import(row.name)
     except (Exception, SystemExit) as error:
         raise row.problem(f"cannot load {row.name}: {explain(error, row.name)}") from None
     plugin = found if isinstance(found, Plugin) else getattr(found, "apply", None)
@@ -35,11 +35,11 @@ def explain(error: BaseException, file: str) -> str:
     return f"{type(error).__name__}: {error}" + (f" (line {places[-1]})" if places else "")
 
 
-def _run_file(path: Path) -> ModuleType:
+def run_source(source: bytes | str, file: str) -> ModuleType:
     # From source, and under a new name: a cached .pyc or module would hide an edit made in the same second.
     module = ModuleType(f"dsh_plugin_{next(_serial)}")
-    module.__file__, sys.modules[module.__name__] = str(path), module
-    exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+    module.__file__, sys.modules[module.__name__] = file, module
+    exec(compile(source, file, "exec", dont_inherit=True), vars(module))
     return module
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import site
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ import yaml
 
 from dsh_acp.errors import UsageError
 
+from .added import Added, put_on_path, read_added
 from .rows import Row, apply_patch, read_yaml
 
 BUNDLES = Path(__file__).with_name("bundles")
@@ -23,6 +23,7 @@ class Profile(NamedTuple):
     name: str
     home: Path
     patches: Sequence[Path] = ()
+    added: Sequence[Added] | None = None  # to try other plugins than those that `dsh plugin` has stored
 
     @property
     def folder(self) -> Path:
@@ -31,24 +32,26 @@ class Profile(NamedTuple):
     @property
     def layers(self) -> list[Path]:
         """The user's patch files, which need not exist but for those that were named."""
-        return [self.folder / "plugins.yml", self.folder / PATCH, self.home / PATCH, *self.patches]
+        return [self.folder / PATCH, self.home / PATCH, *self.patches]
 
-    def compose(self) -> list[Row]:
-        if (packages := self.folder / "packages").is_dir():
-            site.addsitedir(str(packages))
+    def compose(self, *, with_layers: bool = True) -> list[Row]:
+        added = read_added(self.folder) if self.added is None else self.added
+        put_on_path(self.folder, added)
         rows: dict[str, Row] = {}
-        for bundle in map(_find_bundle, self._bundles()):
+        for bundle in map(_find_bundle, self.bundles()):
             # Our own bundles are sound, and the C parser saves much of the start.
             shipped = bundle.parent == BUNDLES and yaml.__with_libyaml__
             apply_patch(
                 rows, yaml.load(bundle.read_bytes(), yaml.CSafeLoader) if shipped else read_yaml(bundle), bundle
             )
-        for layer in self.layers:
+        for each in added:
+            each.insert_into(rows, self.folder)
+        for layer in self.layers if with_layers else ():
             if layer in self.patches or layer.exists():
                 apply_patch(rows, read_yaml(layer), layer)
         return list(rows.values())
 
-    def _bundles(self) -> list[str]:
+    def bundles(self) -> list[str]:
         known = {path.stem for path in BUNDLES.glob("*.yml")} - {"base"}
         definition = self.folder / "profile.yml"
         if not definition.exists():
@@ -63,7 +66,7 @@ class Profile(NamedTuple):
 
 
 def _find_bundle(name: str) -> Path:
-    """One of ours, or the patch file in the package that an entry point names."""
+    """One of ours, or that of a package in dsh's own environment."""
     if (shipped := BUNDLES / f"{name}.yml").exists():
         return shipped
     from importlib.metadata import entry_points
@@ -71,4 +74,6 @@ def _find_bundle(name: str) -> Path:
     for entry in entry_points(group=BUNDLE_ENTRY_POINTS, name=name):
         if (spec := importlib.util.find_spec(entry.module)) and spec.origin:
             return Path(spec.origin).with_name(PATCH)
-    raise UsageError(f"There is no bundle {name!r}. Check profile.yml, or install its package with `dsh plugin add`.")
+    raise UsageError(
+        f"There is no bundle {name!r}. Check profile.yml. A package that `dsh plugin add` installs needs no entry."
+    )

@@ -28,6 +28,10 @@ class Row(NamedTuple):
     disabled: bool
     source: Path  # the last file that touched the row
 
+    @property
+    def is_file(self) -> bool:
+        return self.name.lower().endswith(".py")
+
     def problem(self, message: str) -> UsageError:
         return UsageError(f"{self.source}: row {self.id}: {message}")
 

@@ -34,7 +34,7 @@ class Totals:
         return {key: total[key] for key in ("input", "output", "cached")}
 
     def apply(self, event: Event) -> None:
-        if event.type in ("assistant/message", "history/replace") and "usage" in event.data:
+        if event.type in ("assistant/message", "history/replace", "subagent/answer") and "usage" in event.data:
             self.by_model.setdefault(event.data["model"], Counter()).update(event.data["usage"])
 
 
@@ -64,5 +64,5 @@ def last_answer(session: Session, since: int) -> str:
 
 def prompt_of(event: Event) -> list[Json] | None:
     """What the user sent, if that is what the event records."""
-    typed = event.type == "command/run" or (event.type == "user/message" and event.data["source"] == "user")
+    typed = event.type == "command/run" or (event.type == "user/message" and event.data["source"] in ("user", "parent"))
     return event.data["content"] if typed else None

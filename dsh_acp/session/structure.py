@@ -92,15 +92,20 @@ def check(session: Session) -> None:
 
 def close_step(session: Session, why: str) -> None:
     """Answer each open call, saying `why` it has no result of its own, and end the open step."""
+    if session.fold(Structure).depth == STEP:
+        close_calls(session, why, parent=None)
+        session.append("step/end")
+
+
+def close_calls(session: Session, why: str, parent: str | None) -> None:
+    """Answer the open calls that `parent` made, or with None those of the model."""
     state = session.fold(Structure)
-    if state.depth != STEP:
-        return
-    for call_id, call in sorted(state.owed.items(), key=lambda item: "parent" not in item[1]):  # nested calls first
+    for call_id, call in [item for item in state.owed.items() if item[1].get("parent") == parent]:
+        close_calls(session, why, call_id)
         text = (OUTCOME_UNKNOWN if call_id in state.started else NOT_STARTED).format(why)
         if call_id not in state.announced:
             session.append("tool/call", id=call_id, name=call["name"], title=call["name"], kind="other")
         session.append("tool/result", id=call_id, text=text, error=True)
-    session.append("step/end")
 
 
 def repair(session: Session) -> None:

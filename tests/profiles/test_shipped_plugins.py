@@ -6,7 +6,6 @@ from dsh_acp.agent.registry import AGENTS, Setup
 from dsh_acp.kernel import Registry, State
 from dsh_acp.profiles.loader import LOADER, boot, load_row
 from dsh_acp.profiles.profile import BUNDLES, Profile
-from dsh_acp.seams.face import LAUNCH, Launch
 
 PROFILES = sorted({path.stem for path in BUNDLES.glob("*.yml")} - {"base"})
 
@@ -14,13 +13,14 @@ PROFILES = sorted({path.stem for path in BUNDLES.glob("*.yml")} - {"base"})
 def census(ctx):
     tree = ctx.fiber.tree
     registries = [each.value for each in tree.services.values() if isinstance(each.value, Registry)]
-    hosts = {fiber.label for fiber in tree.fibers if fiber.state is State.ACTIVE}
+    active = [fiber for fiber in tree.fibers if fiber.state is State.ACTIVE]
+    owned = {each.label.removeprefix("task ") for fiber in active for each in (fiber, *fiber.effects)}
     return {
         "services": set(tree.services),
         "entries": {(each.noun, name) for each in registries for scope in each._entries.values() for name in scope},
         "listeners": {name: len(listeners) for name, listeners in tree.listeners._by_event.items() if listeners},
         "fibers": {fiber.label: fiber.state for fiber in tree.fibers},
-        "tasks": {task.id: task.name for task in anyio.get_running_tasks() if task.name not in hosts},
+        "tasks": {task.id: task.name for task in anyio.get_running_tasks() if task.name not in owned},
         "processes": {child.pid for child in psutil.Process().children(recursive=True)},
     }
 
@@ -29,7 +29,7 @@ def census(ctx):
 @pytest.mark.parametrize("name", PROFILES)
 async def test_each_shipped_plugin_leaves_nothing_behind(name, tmp_path):
     profile = Profile(name, tmp_path)
-    async with boot(profile, lambda ctx: ctx.provide(LAUNCH, Launch(0, 1, {}, anyio.Event()))) as ctx:
+    async with boot(profile) as ctx:
         loader = ctx.get(LOADER)
         rows = [(rank, row) for rank, row in enumerate(loader.rows) if name == "acp" or row.source.stem != "base"]
         assert rows

@@ -30,6 +30,8 @@
     - {id: compaction-basic, name: dsh_acp.policies.compaction}
     - {id: refused-content, name: dsh_acp.policies.refused_content}
     - {id: repetition-reminder, name: dsh_acp.policies.repetition}
+    - {id: agent-instructions, name: dsh_acp.policies.instructions}
+    - {id: hooks, name: dsh_acp.policies.hooks}
     - {id: undo, name: dsh_acp.policies.undo}
     - {id: basic-commands, name: dsh_acp.policies.basic_commands}
 
@@ -38,3 +40,20 @@
     - {id: tool-fs-search, name: dsh_tools.search}
     - {id: tool-bash, name: dsh_tools.shell.bash}
     - {id: tool-jobs, name: dsh_tools.shell.jobs}
+    - {id: tool-terminal, name: dsh_tools.terminal, disabled: true}
+    - {id: tool-image, name: dsh_tools.image}
+    - {id: tool-todo, name: dsh_tools.todo}
+    - {id: plan-mode, name: dsh_tools.plan}
+    - {id: tool-ask-user, name: dsh_tools.ask_user}
+    - {id: skill, name: dsh_tools.skills}
+    - {id: mcp, name: dsh_tools.mcp}
+    - {id: tool-web, name: dsh_tools.web}
+
+    # Delegation
+    - {id: subagent, name: dsh_tools.subagent}
+    - {id: subagent-control, name: dsh_tools.subagent.control, disabled: true}
+    - {id: subagent-acp, name: dsh_tools.subagent.foreign, disabled: true}
+    - {id: tool-run-code, name: dsh_tools.code}
+    - {id: tool-workflow, name: dsh_tools.code.workflow, disabled: true}
+    - {id: tool-goal, name: dsh_tools.goal, disabled: true}
+    - {id: tool-cordis, name: dsh_tools.cordis, disabled: true}

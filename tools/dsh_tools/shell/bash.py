@@ -1,6 +1,5 @@
 """The `bash` tool."""
 
-import errno
 import posixpath
 from typing import Annotated, Literal
 
@@ -10,10 +9,10 @@ from dsh_acp.agent.tool import TOOLS, Call, Execution, Intent, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Config, Context, Key, Positive, plugin
 from dsh_acp.seams.fs import FS
-from dsh_acp.seams.sandbox import SANDBOX, Confined
 from dsh_acp.seams.spill import SPILL
 from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.text.excerpts import fenced, first_line
+from dsh_tools.launching import confine
 
 from .command import Command
 from .jobs import JOBS
@@ -122,12 +121,8 @@ async def _folder(call: Call, workdir: str) -> str:
 
 async def _start(call: Call, command: str, workdir: str) -> Command:
     ctx, folder = call.ctx, await _folder(call, workdir)
-    launch = Confined([await ctx[SUBPROCESS].which("bash") or "sh", "-c", "--", command], {})
     try:
-        if call.confinement:
-            if (sandbox := ctx.get(SANDBOX)) is None:
-                raise OSError(errno.ENOTSUP, "The sandbox has just been unloaded")
-            launch = await sandbox.confine(launch.argv, call.confinement)
+        launch = await confine(call, [await ctx[SUBPROCESS].which("bash") or "sh", "-c", "--", command])
         spill = ctx.get(SPILL)
         output = Output(spill.open(call.agent.id, call.id) if spill else None)
         process = await ctx[SUBPROCESS].spawn(launch.argv, cwd=folder, env={**UNATTENDED, **launch.env})

@@ -1,0 +1,136 @@
+"""Runs a program of the model's in a confined child, and serves its calls through the ordinary pipeline."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+
+from dsh_acp.agent.pipeline import run_call
+from dsh_acp.agent.tool import TOOLS, Call, Execution, Intent, Result
+from dsh_acp.errors import ToolError
+from dsh_acp.kernel import Config, Positive, task_group
+from dsh_acp.seams.fs import FS
+from dsh_acp.seams.llm import new_call_id
+from dsh_acp.seams.spill import SPILL
+from dsh_acp.seams.subprocess import Process
+from dsh_acp.session.messages import ToolCall
+from dsh_acp.text.encoding import Json, from_json, to_json
+from dsh_acp.text.excerpts import first_line
+from dsh_tools.launching import launch
+from dsh_tools.shell.output import Output
+
+AT_ONCE = 8
+LONGEST_CALL = 32 * 2**20  # bytes
+LINGER = 0.2  # seconds for output that follows the exit
+TICK = 0.05  # seconds
+PROGRAMS = ("run_code", "workflow")
+ENVIRONMENT = {"MALLOC_ARENA_MAX": "2"}  # each of glibc's arenas counts 64 MB against the limit on memory
+
+
+class CodeConfig(Config):
+    timeout_ms: Positive = 120_000  # not counting the time that it waits for its calls
+    memory_mb: Positive = 1024
+    max_calls: Positive = 1000
+
+
+async def describe(code: str, description: str) -> Intent:
+    return Intent(first_line(description) or "Run a program", runs=Execution(code, "python"))
+
+
+class Program:
+    def __init__(self, call: Call, config: CodeConfig) -> None:
+        self._call, self._config, self._serving = call, config, 0
+        self._drained = anyio.Event()
+        self._sending, self._admitting, self._room = anyio.Lock(), anyio.Lock(), anyio.Semaphore(AT_ONCE)
+
+    async def run(self, code: str, *, agents: bool) -> Result:
+        call, config, spill = self._call, self._config, self._call.ctx.get(SPILL)
+        python = sys.executable if call.ctx[FS].local else "python3"
+        runner = Path(__file__).with_name("runner.py").read_text("utf-8")
+        job = {
+            "code": code,
+            "agents": agents,
+            "memory": config.memory_mb << 20,
+            "seconds": math.ceil(config.timeout_ms / 1000) + 1,
+        }
+        output = Output(spill.open(call.agent.id, call.id) if spill else None)
+        process = await launch(call, [python, "-I", "-B", "-u", "-X", "utf8", "-c", runner], ENVIRONMENT)
+        try:
+            async with aclosing(process), task_group() as tasks:
+                tasks.start_soon(self._collect, process, output)
+                tasks.start_soon(self._serve, process)
+                tasks.start_soon(self._keep_time)
+                await self._send(process, job)
+                status = await process.wait()
+                with anyio.move_on_after(LINGER):
+                    await self._drained.wait()
+                tasks.cancel_scope.cancel()
+        except ToolError as error:
+            return Result(f"{error}\n{output.take()}".rstrip(), error=True)
+        text = output.take().rstrip()
+        if status:
+            how = "raised an error" if status == 1 else f"was killed (status {status}), perhaps at a limit"
+            return Result(f"CODE_FAILED: The program {how}. Its calls so far stay done.\n{text}".rstrip(), error=True)
+        return Result(text, view={"exit": 0})
+
+    async def _collect(self, process: Process, output: Output) -> None:
+        while chunk := await process.read_errors():
+            output.add(chunk)
+        output.add(b"")
+        self._drained.set()
+
+    async def _keep_time(self) -> None:
+        spent = 0.0
+        while spent * 1000 < self._config.timeout_ms:
+            await anyio.sleep(TICK)
+            spent += 0 if self._serving else TICK
+        raise ToolError("CODE_TIMED_OUT", f"The program ran for over {self._config.timeout_ms} ms. Do less in one go.")
+
+    async def _serve(self, process: Process) -> None:
+        pending, count = bytearray(), 0
+        async with task_group() as tasks:
+            while chunk := await process.read():
+                pending += chunk
+                *lines, pending = pending.split(b"\n") if b"\n" in chunk else [pending]
+                count += len(lines)
+                if count > self._config.max_calls or len(pending) > LONGEST_CALL:
+                    raise ToolError(
+                        "CODE_LIMIT", f"The program made over {self._config.max_calls} calls, or a huge one."
+                    )
+                for line in lines:
+                    tasks.start_soon(self._answer, process, from_json(bytes(line)))
+
+    async def _answer(self, process: Process, asked: Json) -> None:
+        name, agent = str(asked["tool"]), self._call.agent
+        self._serving += 1
+        if name in PROGRAMS:
+            result = Result(f"CODE_LIMIT: A program cannot call {name}.", error=True)
+        else:
+            tool = agent.ctx[TOOLS].find(name)
+            async with self._turn(alone=not (tool and tool.concurrent)):
+                wanted = ToolCall(new_call_id(), name, to_json(asked["arguments"]).decode())
+                result = await run_call(agent, wanted, self._call)
+        self._serving -= 1
+        value = result.value if type(result.value) in (int, float, bool, list, dict) else result.text
+        await self._send(process, {"id": asked["id"], **({"error": result.text} if result.error else {"value": value})})
+
+    @asynccontextmanager
+    async def _turn(self, *, alone: bool) -> AsyncIterator[None]:
+        """As in a reply, calls run together only where their tools allow it."""
+        seats = AT_ONCE if alone else 1
+        async with self._admitting:
+            for _ in range(seats):
+                await self._room.acquire()
+        yield
+        for _ in range(seats):
+            self._room.release()
+
+    async def _send(self, process: Process, message: Json) -> None:
+        async with self._sending:
+            with suppress(OSError):  # it has ended, and its status says how
+                await process.write(to_json(message) + b"\n")

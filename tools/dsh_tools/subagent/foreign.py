@@ -1,0 +1,135 @@
+"""Any ACP agent as a subagent. It is a program, so it is approved and confined as a command is."""
+
+from __future__ import annotations
+
+import math
+import os
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import field
+from functools import partial
+
+import anyio
+
+from dsh_acp.acp.handshake import PROTOCOL_VERSION
+from dsh_acp.acp.peer import Peer, RpcError
+from dsh_acp.agent.delegation import DELEGATES, Delegate
+from dsh_acp.agent.tool import Call, Execution
+from dsh_acp.errors import DshError
+from dsh_acp.kernel import Config, Context, plugin, task_group
+from dsh_acp.seams.approval import Approval, Diff
+from dsh_acp.seams.subprocess import SUBPROCESS, Process
+from dsh_acp.session.messages import text_block
+from dsh_acp.text.encoding import Json, to_json
+from dsh_acp.text.excerpts import fenced, first_line
+from dsh_tools.launching import launch
+
+from .team import with_stop_reason
+
+START_DEADLINE = 60  # seconds
+KEPT_ERRORS = 600  # bytes
+
+
+class ForeignConfig(Config):
+    name: str = "dsh"
+    description: str = "Another coding agent."
+    command: str = "dsh"
+    args: list[str] = field(default_factory=lambda: ["--profile", "acp"])
+    env: dict[str, str] = field(default_factory=dict)
+    pass_env: list[str] = field(default_factory=list)  # names of variables, such as its key, to hand on
+    sandbox: bool = True
+
+
+class Foreign:
+    def __init__(self, call: Call, name: str, peer: Peer) -> None:
+        self._call, self._name, self._peer = call, name, peer
+        self._session, self._answer = "", ""
+        self._calls: dict[str, Json] = {}
+
+    async def open(self) -> None:
+        agent = self._call.agent
+        await self._peer.request("initialize", {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}})
+        opened = await self._peer.request("session/new", {"cwd": agent.workspace.cwd, "mcpServers": []})
+        self._session = opened["sessionId"]
+        if agent.mode.id in [mode["id"] for mode in (opened.get("modes") or {}).get("availableModes", ())]:
+            await self._peer.request("session/set_mode", {"sessionId": self._session, "modeId": agent.mode.id})
+
+    async def ask(self, prompt: str) -> str:
+        session, self._answer = {"sessionId": self._session}, ""
+        try:
+            ended = await self._peer.request("session/prompt", {**session, "prompt": [text_block(prompt)]})
+        except anyio.get_cancelled_exc_class():
+            self._peer.notify("session/cancel", session)
+            raise
+        return with_stop_reason(self._answer, ended["stopReason"])
+
+    async def update(self, params: Json) -> None:
+        update = params["update"]
+        if update["sessionUpdate"] == "agent_message_chunk":
+            self._answer += update["content"].get("text", "")
+        elif update["sessionUpdate"] == "tool_call":
+            self._answer, self._calls[update["toolCallId"]] = "", update
+            self._call.show(f"{update['title']}\n")
+
+    async def approve(self, params: Json) -> Json:
+        agent, asked = self._call.agent, params["toolCall"]
+        asked = {**self._calls.get(asked["toolCallId"], {}), **{key: value for key, value in asked.items() if value}}
+        kind, decision = asked.get("kind", "other"), "refused"
+        if agent.mode.edits != "refused" or kind in ("read", "search", "fetch"):
+            diffs = [each for each in asked.get("content", ()) if each["type"] == "diff"]
+            diff = Diff(diffs[0]["path"], diffs[0].get("oldText"), diffs[0]["newText"]) if len(diffs) == 1 else None
+            detail = "" if diff else fenced(to_json(asked.get("rawInput") or diffs).decode(), "json")
+            title = first_line(f"{self._name}: {asked.get('title', kind)}")
+            decision = await agent.user.approve(Approval(self._call.id, title, "other", {}, (), diff, detail))
+        agent.session.append("approval/decision", id=self._call.id, decision=decision)
+        if decision == "cancelled":
+            agent.root.cancel()
+        wanted = "allow_once" if decision == "once" else "reject_once"
+        for option in (option for option in params["options"] if option["kind"] == wanted):
+            return {"outcome": {"outcome": "selected", "optionId": option["optionId"]}}
+        return {"outcome": {"outcome": "cancelled"}}
+
+
+@asynccontextmanager
+async def _start(config: ForeignConfig, call: Call) -> AsyncIterator[Foreign]:
+    env = {name: os.environ[name] for name in config.pass_env if name in os.environ} | config.env
+    process, errors = await launch(call, [config.command, *config.args], env), bytearray()
+    send, unsent = anyio.create_memory_object_stream[bytes](math.inf)
+    peer = Peer(process.read, send.send_nowait)
+    child = Foreign(call, config.name, peer)
+
+    async def keep_sending() -> None:
+        with suppress(OSError):
+            async for line in unsent:
+                await process.write(line)
+
+    try:
+        with send, unsent:
+            async with aclosing(process), task_group() as tasks:
+                tasks.start_soon(keep_sending)
+                tasks.start_soon(_keep_tail, process, errors)
+                tasks.start_soon(
+                    peer.serve, {"session/update": child.update, "session/request_permission": child.approve}
+                )
+                with anyio.fail_after(START_DEADLINE):
+                    await child.open()
+                yield child
+                tasks.cancel_scope.cancel()
+    except (RpcError, TimeoutError, KeyError, TypeError) as error:
+        said = errors.decode(errors="replace").strip()
+        for secret in filter(None, map(env.get, config.pass_env)):
+            said = said.replace(secret, "***")
+        cause = error if isinstance(error, RpcError) else "It does not answer as ACP says."
+        raise DshError(f"{config.name} failed: {cause} {said}".strip()) from None
+
+
+async def _keep_tail(process: Process, tail: bytearray) -> None:
+    while chunk := await process.read_errors():
+        tail[:] = (tail + chunk)[-KEPT_ERRORS:]
+
+
+@plugin(inject=[DELEGATES], uses=[SUBPROCESS], config=ForeignConfig)
+def apply(ctx: Context, config: ForeignConfig) -> None:
+    runs = Execution(shlex.join([config.command, *config.args]), unconfined=not config.sandbox)
+    ctx[DELEGATES].register(Delegate(config.name, config.description, partial(_start, config), runs))
