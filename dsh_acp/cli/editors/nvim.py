@@ -1,0 +1,36 @@
+"""Neovim: our plugin goes into its `site` folder, which is always on the runtime path. `init.lua` is not touched."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+from .plan import Edit, Launch, Plan, command_fault, read, setting, shipped, xdg
+
+LAUNCH = "lua/dsh/launch.json"
+ADVICE = "In Neovim 0.11 or later, with the plugins olimorris/codecompanion.nvim and nvim-lua/plenary.nvim, run :Dsh"
+
+
+def found() -> bool:
+    return (_site() / LAUNCH).exists() or bool(shutil.which("nvim"))
+
+
+def fault() -> str:
+    outdated = any(copy.before != copy.after for copy in _copies())
+    return command_fault(setting(_site() / LAUNCH, "command")) or "Its plugin is not that of this dsh." * outdated
+
+
+def plan(launch: Launch) -> Plan:
+    path = _site() / LAUNCH
+    text = json.dumps(launch._asdict(), indent=2, ensure_ascii=False) + "\n"
+    return Plan([*_copies(), Edit(path, read(path), text)], ADVICE)
+
+
+def _copies() -> list[Edit]:
+    source = shipped("nvim")
+    targets = {_site() / file.relative_to(source): file for file in sorted(source.rglob("*.lua"))}
+    return [Edit(target, read(target), read(file), ours=True) for target, file in targets.items()]
+
+
+def _site() -> Path:
+    return xdg("XDG_DATA_HOME", ".local/share") / (os.environ.get("NVIM_APPNAME") or "nvim") / "site"

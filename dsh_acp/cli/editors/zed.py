@@ -1,0 +1,30 @@
+"""Zed: an entry under `agent_servers` in its settings."""
+
+import shutil
+from pathlib import Path
+
+from .plan import Launch, Plan, command_fault, config_home, edit_settings, setting
+
+ENTRY = ("agent_servers", "dsh")
+
+
+def found() -> bool:
+    return _settings().exists() or any(map(shutil.which, ("zed", "zeditor")))
+
+
+def fault() -> str:
+    return command_fault(setting(_settings(), *ENTRY, "command"))
+
+
+def plan(launch: Launch) -> Plan:
+    values: dict[tuple[str, ...], object] = {
+        (*ENTRY, "type"): "custom",
+        (*ENTRY, "command"): launch.command,
+        (*ENTRY, "args"): launch.args,
+        **{(*ENTRY, "env", name): value for name, value in launch.env.items()},
+    }
+    return Plan([edit_settings(_settings(), values)], "In Zed, open the agent panel, press +, and choose dsh.")
+
+
+def _settings() -> Path:
+    return config_home(on_macos=".config") / "zed/settings.json"

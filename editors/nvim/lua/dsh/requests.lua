@@ -1,0 +1,93 @@
+-- Answers the requests of dsh that CodeCompanion would serve from the disk, or not at all.
+-- The connections of other adapters are left as they are.
+
+local buffers = require("dsh.buffers")
+
+local NOT_FOUND, FAILED = -32002, -32603
+local OWN_WORDS = "Something else…"
+
+local M = {}
+local handlers = {}
+
+handlers["fs/read_text_file"] = function(params, answer, refuse)
+  local text = buffers.read(params.path)
+  if text then
+    answer({ content = text })
+  else
+    refuse("no buffer holds this file", NOT_FOUND) -- so dsh turns to the disk
+  end
+end
+
+handlers["fs/write_text_file"] = function(params, answer)
+  buffers.write(params.path, params.content)
+  answer(vim.empty_dict())
+end
+
+handlers["elicitation/create"] = function(params, answer)
+  local function reply(field, text)
+    answer(text and text ~= "" and { action = "accept", content = { [field] = text } } or { action = "decline" })
+  end
+  local function type_into(field)
+    vim.ui.input({ prompt = params.message .. " " }, function(text)
+      reply(field, text)
+    end)
+  end
+  local choices = params.requestedSchema.properties.answer.enum
+  if not choices then
+    return type_into("answer")
+  end
+  vim.ui.select(vim.list_extend(choices, { OWN_WORDS }), { prompt = params.message }, function(choice)
+    if choice == OWN_WORDS then
+      type_into("other")
+    else
+      reply("answer", choice)
+    end
+  end)
+end
+
+---CodeCompanion shows only the title of a request that has no diff. The whole command or plan goes into the chat first.
+local function details(params)
+  local texts = {}
+  for _, item in ipairs(params.toolCall.content or {}) do
+    texts[#texts + 1] = item.type == "content" and item.content.text or nil
+  end
+  if #texts > 0 then
+    local content = { type = "text", text = "\n\n" .. table.concat(texts, "\n\n") .. "\n\n" }
+    local update = { sessionUpdate = "agent_message_chunk", content = content }
+    return { method = "session/update", params = { sessionId = params.sessionId, update = update } }
+  end
+end
+
+local intercepted = false
+
+---Returns whether `Connection` has the methods that this relies on.
+function M.intercept(Connection)
+  local pass_on = Connection.handle_incoming_request_or_notification
+  if intercepted or not (pass_on and Connection.send_result and Connection.send_error) then
+    return intercepted
+  end
+  intercepted = true
+
+  function Connection:handle_incoming_request_or_notification(message)
+    local method = self.adapter.name == "dsh" and message.method
+    local shown = method == "session/request_permission" and details(message.params)
+    if shown then
+      pass_on(self, shown)
+    end
+    if not handlers[method] then
+      return pass_on(self, message)
+    end
+    local function refuse(reason, code)
+      self:send_error(message.id, reason, code)
+    end
+    local ok, reason = pcall(handlers[method], message.params, function(result)
+      self:send_result(message.id, result)
+    end, refuse)
+    if not ok then
+      refuse(tostring(reason), FAILED)
+    end
+  end
+  return true
+end
+
+return M
