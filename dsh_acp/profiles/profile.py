@@ -74,6 +74,4 @@ def _find_bundle(name: str) -> Path:
     for entry in entry_points(group=BUNDLE_ENTRY_POINTS, name=name):
         if (spec := importlib.util.find_spec(entry.module)) and spec.origin:
             return Path(spec.origin).with_name(PATCH)
-    raise UsageError(
-        f"There is no bundle {name!r}. Check profile.yml. A package that `dsh plugin add` installs needs no entry."
-    )
+    raise UsageError(f"There is no bundle {name!r}. Check profile.yml. What `dsh plugin add` installs needs no entry.")

@@ -42,6 +42,14 @@ async def describe(code: str, description: str) -> Intent:
     return Intent(first_line(description) or "Run a program", runs=Execution(code, "python"))
 
 
+def _read_call(line: bytearray) -> Json:
+    with suppress(ValueError):
+        match from_json(bytes(line)):
+            case {"id": int(), "tool": str(), "arguments": dict()} as asked:
+                return asked
+    raise ToolError("CODE_FAILED", "The program wrote to the pipe that carries its calls. Use only `tools`.")
+
+
 class Program:
     def __init__(self, call: Call, config: CodeConfig) -> None:
         self._call, self._config, self._serving = call, config, 0
@@ -103,10 +111,10 @@ class Program:
                         "CODE_LIMIT", f"The program made over {self._config.max_calls} calls, or a huge one."
                     )
                 for line in lines:
-                    tasks.start_soon(self._answer, process, from_json(bytes(line)))
+                    tasks.start_soon(self._answer, process, _read_call(line))
 
     async def _answer(self, process: Process, asked: Json) -> None:
-        name, agent = str(asked["tool"]), self._call.agent
+        name, agent = asked["tool"], self._call.agent
         self._serving += 1
         if name in PROGRAMS:
             result = Result(f"CODE_LIMIT: A program cannot call {name}.", error=True)
