@@ -30,3 +30,11 @@ class ToolError(DshError):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(f"{code}: {message}")
         self.code = code
+
+
+class TurnFailed(DshError):
+    """For the SDK: the model's server or the session's store failed. The session can go on."""
+
+
+class ServerExited(DshError):
+    """For the SDK: the dsh process has ended."""

@@ -46,7 +46,7 @@ class Peer:
         self._ids = itertools.count(1)
         self._asked: dict[int | str, Callable[[Json], None]] = {}
         self._serving: dict[int | str | None, anyio.CancelScope] = {}
-        self._closed = False
+        self.closed = False
 
     def notify(self, method: str, params: Json) -> None:
         self._send(method=method, params=params)
@@ -58,7 +58,7 @@ class Peer:
             answer.update(message)
             answered.set()
 
-        if self._closed:
+        if self.closed:
             raise RpcError(INTERNAL_ERROR, "The connection is closed.")
         self._asked[number] = settle
         self._send(id=number, method=method, params=params)
@@ -90,7 +90,7 @@ class Peer:
             self._receive(bytes(line), handlers, tasks)
             await anyio.lowlevel.checkpoint()  # the last handlers start before they are told to end
             closing()
-            self._closed = True
+            self.closed = True
             while self._asked:
                 self._asked.popitem()[1]({"error": {"message": "The connection is closed."}})
             tasks.cancel_scope.deadline = anyio.current_time() + 3

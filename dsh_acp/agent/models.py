@@ -38,19 +38,28 @@ class Models(Registry[Provider]):
             picked = self._last_picked.read_text("utf-8").strip()
             self.require_key(picked)
             return picked
-        ready = [provider for provider in self.all() if provider.missing_key() is None]
-        if not ready:
-            advice = next((provider.missing_key() for provider in self.all()), None)
-            raise AuthRequired(advice or "No model provider is enabled. Enable a row such as llm-deepseek.")
+        ready = self._ready()
         for provider in ready:
             if models := provider.models():
                 return f"{provider.name}/{models[0]}"
         raise UsageError(f"The provider {ready[0].name} has no default model. Set DSH_MODEL={ready[0].name}/<model>.")
 
+    def complete(self, model: str) -> str:
+        """`provider/` means that provider's default model, and `/model` the first provider that has a key."""
+        provider_name, slash, name = model.partition("/")
+        provider = (self.find(provider_name) if provider_name else self._ready()[0]) if slash else None
+        return f"{provider.name}/{name or ''.join(provider.models()[:1])}" if provider else model
+
     def remember(self, model: str) -> None:
         """Make the model that the user picked the default of later sessions."""
         with contextlib.suppress(OSError):
             write_private(self._last_picked, model.encode())
+
+    def _ready(self) -> list[Provider]:
+        if ready := [provider for provider in self.all() if provider.missing_key() is None]:
+            return ready
+        advice = next((provider.missing_key() for provider in self.all()), None)
+        raise AuthRequired(advice or "No model provider is enabled. Enable a row such as llm-deepseek.")
 
 
 MODELS = Key[Models]("llm", "The model providers.")

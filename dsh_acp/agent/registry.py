@@ -123,7 +123,7 @@ class Agents:
     def _settings(self, session: Session, setup: Setup) -> Json:
         logged = session.fold(Settings).values
         mode = setup.mode or logged.get("mode") or os.environ.get("DSH_PERMISSION_MODE") or setup.default_mode
-        model = setup.model or logged.get("model", "")
+        model = self.models.complete(setup.model) if setup.model else logged.get("model", "")
         if not setup.model and not self.models.find(model.partition("/")[0]):  # new, or its provider is gone
             model = self.models.default()
         self.models.resolve(model)

@@ -1,0 +1,14 @@
+# Only read, write, edit and bash.
+- insert:
+    - {id: acp, name: dsh_acp.acp.server, config: {defaultMode: workspace-write}}
+- {id: tool-fs-search, disabled: true}
+- {id: tool-jobs, disabled: true}
+- {id: tool-image, disabled: true}
+- {id: tool-todo, disabled: true}
+- {id: plan-mode, disabled: true}
+- {id: tool-ask-user, disabled: true}
+- {id: skill, disabled: true}
+- {id: mcp, disabled: true}
+- {id: tool-web, disabled: true}
+- {id: subagent, disabled: true}
+- {id: tool-run-code, disabled: true}

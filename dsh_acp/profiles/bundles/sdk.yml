@@ -1,0 +1,2 @@
+- insert:
+    - {id: acp, name: dsh_acp.acp.server, config: {defaultMode: workspace-write}}

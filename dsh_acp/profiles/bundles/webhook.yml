@@ -1,0 +1,5 @@
+- insert:
+    - {id: webhook, name: dsh_acp.webhook.server}
+# These start programs in a session's folder, and here that holds a stranger's code.
+- {id: hooks, disabled: true}
+- {id: mcp, disabled: true}

@@ -1,0 +1,1 @@
+"""The Python SDK: an ACP client that starts its own server."""

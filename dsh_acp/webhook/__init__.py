@@ -1,0 +1,1 @@
+"""The face that reviews GitHub pull requests."""
