@@ -9,6 +9,7 @@ import anyio
 
 from dsh_acp.seams.approval import Approval, Decision, Question
 from dsh_acp.text.encoding import Json
+from dsh_acp.text.excerpts import first_line
 
 from .params import capability
 from .peer import NOT_FOUND, Peer, RpcError
@@ -21,6 +22,7 @@ class Editor:
     def __init__(self, peer: Peer, capabilities: Json) -> None:
         self._peer, self._capabilities = peer, capabilities
         self.session_id = ""
+        self.session_of_call: dict[str, str] = {}  # for the calls that are shown in a subagent's own session
         self.writable = capability(capabilities, "fs", "writeTextFile")
 
     async def read(self, path: str) -> str | None:
@@ -52,7 +54,11 @@ class Editor:
         if not question.options:  # a permission request has no field for text
             return None
         options = [(f"option-{index}", option, "allow_once") for index, option in enumerate(question.options)]
-        call = {"toolCallId": question.call_id, "title": question.text, "content": [text_content(question.text)]}
+        call = {
+            "toolCallId": question.call_id,
+            "title": first_line(question.text),
+            "content": [text_content(question.text)],
+        }
         chosen = await self._choose(call, [*options, ("skip", "None of these", "reject_once")])
         return next((name for option, name, _ in options if option == chosen), None)
 
@@ -61,9 +67,9 @@ class Editor:
         if question.options:
             fields["answer"]["enum"] = list(question.options)
             fields["other"] = {"type": "string", "title": "Or in your own words"}
-        form = {"mode": "form", "requestedSchema": {"type": "object", "properties": fields}}
+        form = {"mode": "form", "message": question.text, "requestedSchema": {"type": "object", "properties": fields}}
         with suppress(RpcError):
-            match await self._request("elicitation/create", toolCallId=question.call_id, message=question.text, **form):
+            match await self._ask(question.call_id, "elicitation/create", toolCallId=question.call_id, **form):
                 case {"action": "accept", "content": dict(content)}:
                     return "\n".join(str(content[name]) for name in fields if content.get(name)) or None
         return None
@@ -72,7 +78,7 @@ class Editor:
         """The id of the option that was picked, `cancelled`, or None for any other answer."""
         offered = [{"optionId": option, "name": name, "kind": kind} for option, name, kind in options]
         with suppress(RpcError):
-            match await self._request("session/request_permission", toolCall=call, options=offered):
+            match await self._ask(call["toolCallId"], "session/request_permission", toolCall=call, options=offered):
                 case {"outcome": {"outcome": "cancelled"}}:
                     return "cancelled"
                 case {"outcome": {"outcome": "selected", "optionId": chosen}}:
@@ -82,11 +88,12 @@ class Editor:
     async def _file_request(self, method: str, **params: object) -> Any:
         with anyio.move_on_after(PATIENCE):
             try:
-                return await self._request(method, **params)
+                return await self._peer.request(method, {"sessionId": self.session_id, **params})
             except RpcError as error:
                 missing = error.code == NOT_FOUND or "ENOENT" in str(error) or "No such file" in str(error)
                 raise (FileNotFoundError if missing else OSError)(f"the editor says: {error}") from None
         raise OSError(f"the editor did not answer within {PATIENCE} seconds")
 
-    async def _request(self, method: str, **params: object) -> Any:
-        return await self._peer.request(method, {"sessionId": self.session_id, **params})
+    async def _ask(self, call_id: str, method: str, **params: object) -> Any:
+        session_id = self.session_of_call.get(call_id, self.session_id)
+        return await self._peer.request(method, {"sessionId": session_id, **params})

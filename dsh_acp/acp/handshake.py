@@ -10,19 +10,20 @@ from dsh_acp.version import __version__
 from .params import capability
 
 PROTOCOL_VERSION = 1
+SESSION_CAPABILITIES = ("list", "resume", "close", "delete", "fork", "status", "additionalDirectories")
 
 
 def announcement(client: Json) -> Json:
-    sessions: Json = {name: {} for name in ("list", "resume", "close", "delete", "fork", "additionalDirectories")}
+    sessions: Json = {name: {} for name in SESSION_CAPABILITIES}
     return {
         "protocolVersion": PROTOCOL_VERSION,
         "agentInfo": {"name": "dsh-acp", "title": "dsh", "version": __version__},
         "agentCapabilities": {
             "loadSession": True,
             "promptCapabilities": {"image": True, "audio": False, "embeddedContext": True},
-            "mcpCapabilities": {"http": True, "sse": False},
+            "mcpCapabilities": {"http": True, "sse": True},
             "sessionCapabilities": {**sessions, "systemPrompt": {"mode": {"override": {}}}},
-            "auth": {"logout": {}},
+            "auth": {"logout": {}, "status": {}},
         },
         "authMethods": [_auth_method(client)],
     }

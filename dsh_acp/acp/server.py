@@ -10,6 +10,7 @@ from functools import partial
 import anyio
 
 from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.events import OPENED
 from dsh_acp.agent.inbox import Input
 from dsh_acp.agent.prompt import PROMPT, Section
 from dsh_acp.agent.registry import AGENTS, Setup
@@ -17,7 +18,7 @@ from dsh_acp.errors import SessionNotFound, UsageError
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Config, Context, plugin
 from dsh_acp.seams.face import FACE, LAUNCH
-from dsh_acp.session.folds import Title, usage_since
+from dsh_acp.session.folds import Title, last_answer, usage_since
 from dsh_acp.session.log import iso_time
 from dsh_acp.text.encoding import Json
 
@@ -42,15 +43,18 @@ class Server:
         self._ctx, self._config, self._peer = ctx, config, peer
         self._agents = ctx[AGENTS]
         self._client = Json()
+        ctx.on(OPENED, self._show_subagent, order=-100)  # it is announced before any plugin speaks in it
         self.handlers: dict[str, Handler] = {
             "initialize": self.initialize,
             "authenticate": self.authenticate,
             "logout": self.logout,
+            "auth/status": self.auth_status,
             "session/new": self.new,
             "session/load": partial(self.reopen, replay=True),
             "session/resume": partial(self.reopen, replay=False),
             "session/fork": self.fork,
             "session/list": self.list,
+            "session/status": self.status,
             "session/close": self.close,
             "session/delete": self.delete,
             "session/prompt": self.prompt,
@@ -72,6 +76,10 @@ class Server:
         from dsh_acp.credentials import forget_keys
 
         forget_keys(self._ctx[HOME])
+
+    async def auth_status(self, params: Json) -> Json:
+        ready = [provider.name for provider in self._agents.models.all() if provider.missing_key() is None]
+        return {"state": "authenticated" if ready else "unauthenticated", "accounts": [{"label": n} for n in ready]}
 
     async def new(self, params: Json) -> Answer:
         own = field(field(params, "_meta", dict, {}), "dsh", dict, {})
@@ -117,6 +125,10 @@ class Server:
         shown = [{"sessionId": s.id, "cwd": s.cwd, "title": s.title, "updatedAt": iso_time(s.updated_at)} for s in page]
         return {"sessions": shown, **more}
 
+    async def status(self, params: Json) -> Json:
+        session = await self._agents.read(field(params, "sessionId", str))
+        return {"status": "open" if session.id in self._agents.live else "saved"}
+
     async def close(self, params: Json) -> None:
         await self._agents.close(self._agent(params).id)
 
@@ -134,10 +146,15 @@ class Server:
             with anyio.CancelScope(shield=True):
                 outcome = await ticket.wait()
         usage = usage_since(agent.session, outcome.first_seq)
-        return {"stopReason": outcome.stop_reason, "_meta": {"dsh": {"usage": usage}}}
+        tokens = {"inputTokens": usage["input"], "outputTokens": usage["output"], "cachedReadTokens": usage["cached"]}
+        return {
+            "stopReason": outcome.stop_reason,
+            "usage": {**tokens, "totalTokens": usage["input"] + usage["output"]},
+            "_meta": {"dsh": {"usage": usage, "text": last_answer(agent.session, outcome.first_seq)}},
+        }
 
     async def cancel(self, params: Json) -> None:
-        self._agent(params).cancel()
+        self._agent(params, or_subagent=True).cancel()
 
     async def set_mode(self, params: Json) -> None:
         await self._set(params, "mode", field(params, "modeId", str))
@@ -157,21 +174,29 @@ class Server:
             await agent.flush()
         return agent
 
-    def _agent(self, params: Json) -> Agent:
+    def _agent(self, params: Json, *, or_subagent: bool = False) -> Agent:
         agent = self._agents.live.get(field(params, "sessionId", str))
         if agent is None or agent.closed:
             raise SessionNotFound(params["sessionId"])
+        if agent.parent and not or_subagent:
+            raise UsageError("That session is a subagent's, which can only be cancelled. Address its parent.")
         return agent
+
+    def _send(self, agent: Agent, update: Json) -> None:
+        self._peer.notify("session/update", {"sessionId": agent.id, "update": update})
+
+    async def _show_subagent(self, agent: Agent) -> None:
+        if agent.parent and capability(self._client, "subagents"):
+            from .subagents import expose
+
+            expose(self._ctx, agent, self._client, self._send)
 
     async def _attach(self, params: Json, start: Callable[[Setup], Awaitable[Agent]]) -> Thread:
         editor, threads, section = Editor(self._peer, self._client), [], _client_section(params)
 
         def watch(agent: Agent) -> None:
-            def send(update: Json) -> None:
-                self._peer.notify("session/update", {"sessionId": agent.id, "update": update})
-
             editor.session_id = agent.id
-            threads.append(Thread(self._ctx, agent, self._client, send))
+            threads.append(Thread(self._ctx, agent, self._client, partial(self._send, agent)))
             if section:
                 agent.ctx[PROMPT].register(section)
 
@@ -189,14 +214,15 @@ class Server:
         return threads[0]
 
     def _answer(self, thread: Thread, *, new: bool) -> Answer:
-        async def repeat_commands() -> None:
+        async def settle() -> None:
             await anyio.sleep(SETTLING)
             thread.show_commands()
+            thread.show_early_notices()
 
         def begin() -> None:  # editors drop what comes before the answer
             thread.release()
             thread.show_commands()
-            self._ctx.within(thread.agent.scope).spawn("repeat commands", repeat_commands)
+            self._ctx.within(thread.agent.scope).spawn("settle", settle)
 
         return Answer({**({"sessionId": thread.agent.id} if new else {}), **session_state(thread.agent)}, begin)
 

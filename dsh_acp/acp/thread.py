@@ -29,6 +29,7 @@ class Thread:
         self.agent, self._ctx, self._send = agent, ctx, send
         self._can = partial(capability, capabilities)
         self._held: list[Json] | None = []
+        self._early: list[Notice] | None = []  # Zed drops what comes in a new session's first moments
         self._output: dict[str, str] = {}  # the tail of what each running call has shown
         self._terminals: set[str] = set()
         self._commands: list[Json] | None = None
@@ -38,7 +39,8 @@ class Thread:
         mine.on(DELTA, self._show_delta)
         # These two are not about this agent alone, so their listeners are global, and end with its scope.
         mine.effect("command watcher", ctx.on(REGISTRY_CHANGED, self._commands_changed).dispose)
-        mine.effect("subagent watcher", ctx.on(OPENED, self._watch_subagent).dispose)
+        if not self._can("subagents"):  # or each is a session of its own
+            mine.effect("subagent watcher", ctx.on(OPENED, self._watch_subagent).dispose)
 
     def send(self, update: Json) -> None:
         if self._held is None:
@@ -56,6 +58,11 @@ class Thread:
             self._send(update)
         if self.agent.session.fold(Title).text:
             self.send(usage_update(self.agent))
+
+    def show_early_notices(self) -> None:
+        early, self._early = self._early or [], None
+        for notice in early:
+            self._show_notice(notice)
 
     def show_commands(self) -> None:
         self._commands = self._available_commands()
@@ -99,10 +106,14 @@ class Thread:
     def _show_state(self, appended: tuple[Agent, Event]) -> None:
         event, agent = appended[1], self.agent
         match event.type:
-            case "session/settings":
+            case "turn/start":
+                self.show_early_notices()
+            case "session/settings" if agent.parent is None:
                 if "mode" in event.data:
                     self.send({"sessionUpdate": "current_mode_update", "currentModeId": agent.mode.id})
                 self.send({"sessionUpdate": "config_option_update", "configOptions": config_options(agent)})
+                if "model" in event.data and agent.session.fold(Title).text:  # the window is another
+                    self.send(usage_update(agent))
             case "assistant/message" | "history/edit":
                 self.send(usage_update(agent))
             case "history/replace":
@@ -112,7 +123,7 @@ class Thread:
                 self.send(usage_update(agent))
             case "turn/end":
                 self._in_paragraph = False
-            case _ if prompt_of(event):
+            case _ if prompt_of(event) and agent.parent is None:
                 title = agent.session.fold(Title).text
                 self.send({"sessionUpdate": "session_info_update", "title": title, "updatedAt": iso_time(event.time)})
 
@@ -126,7 +137,9 @@ class Thread:
             self.send(chunk("agent_message" if delta.kind == "text" else "agent_thought", delta.text))
 
     def _show_notice(self, notice: Notice) -> None:
-        if self._can("session", "notices"):
+        if self._early is not None:
+            self._early.append(notice)
+        elif self._can("session", "notices"):
             title = first_line(notice.text, 200)
             detail = {} if title == notice.text else {"description": notice.text}
             self.send({"sessionUpdate": "notice", "severity": notice.severity, "title": title, **detail})

@@ -111,6 +111,8 @@ class Translator:
             versions = self._session.fold(Versions)
             before = diff["before"] and versions.text(diff["before"])
             return [_diff_content(Diff(diff["path"], before, versions.text(diff["after"])), WHOLE_DIFF)]
+        if markdown := data.get("view", {}).get("markdown"):
+            return [text_content(markdown)]
         images = [{"type": "content", "content": image} for image in data.get("images", ())]
         return [text_content(fenced(head_and_tail(data["text"], SHOWN_TEXT))), *images]
 

@@ -1,0 +1,107 @@
+"""`dsh doctor`: checks the set-up, and says how to mend each fault."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import AsyncIterator
+from typing import Literal, NamedTuple
+
+import anyio
+
+from dsh_acp.agent.models import MODELS
+from dsh_acp.errors import DshError, UsageError
+from dsh_acp.kernel import Context
+from dsh_acp.profiles.loader import boot
+from dsh_acp.profiles.profile import Profile
+from dsh_acp.seams.fs import FS
+from dsh_acp.seams.llm import KeyedProvider
+from dsh_acp.seams.sandbox import SANDBOX
+from dsh_acp.seams.subprocess import SUBPROCESS
+from dsh_acp.version import __version__
+
+from .editors import configured
+from .terminal import harmless
+
+PATIENCE = 20  # seconds, for the model's server
+
+
+class Finding(NamedTuple):
+    verdict: Literal["ok", "warn", "FAIL"]  # dsh works in spite of a warning
+    subject: str
+    text: str
+
+
+async def run(profile: Profile, arguments: list[str]) -> int:
+    about = "Check the config, key, server, sandbox, search and editors. Only the model's server is contacted."
+    argparse.ArgumentParser("dsh doctor", description=about).parse_args(arguments)
+    print(f"dsh {__version__}, Python {sys.version.split()[0]}, profile {profile.name}, home {profile.home}")
+    status = 0
+    try:
+        async with boot(profile) as ctx:
+            patches = ", ".join(str(path) for path in profile.layers if path.exists())
+            _show(Finding("ok", "config", patches or "the defaults, with no patch"))
+            for check in (_model, _sandbox, _search):
+                async for finding in check(ctx):
+                    _show(finding)
+                    status |= finding.verdict == "FAIL"
+    except UsageError as error:
+        _show(Finding("FAIL", "config", f"{error}\nMend that first: key, server, sandbox and search depend on it."))
+        status = error.exit_status
+    editors = configured()
+    for name, ok, advice in editors:
+        _show(Finding("ok" if ok else "warn", "editor", f"{name}: {advice or 'set up'}"))
+    if not editors:
+        _show(Finding("warn", "editor", "None was found. Install one, and run `dsh setup zed`, `nvim` or `vscode`."))
+    return status
+
+
+async def _model(ctx: Context) -> AsyncIterator[Finding]:
+    try:
+        if (models := ctx.get(MODELS)) is None:
+            raise UsageError("No row provides models. Enable the row llm.")
+        models.require_key(model := models.default())
+    except UsageError as error:
+        yield Finding("FAIL", "key", str(error))
+        yield Finding("warn", "server", "Not tried. Mend the line above, and run `dsh doctor` again.")
+        return
+    yield Finding("ok", "key", f"{model} has what it needs to sign in")
+    provider = models.resolve(model)[0]
+    if not isinstance(provider, KeyedProvider):
+        return
+    try:
+        with anyio.fail_after(PATIENCE):
+            verdict = "accepts the key" if await provider.check() else "answers, but has no way to try a key"
+        yield Finding("ok", "server", f"{provider.server()} {verdict}")
+    except DshError as error:
+        yield Finding("FAIL", "server", str(error))
+    except TimeoutError:
+        yield Finding("FAIL", "server", f"{provider.server()} does not answer. Check the base URL, and any proxy.")
+
+
+async def _sandbox(ctx: Context) -> AsyncIterator[Finding]:
+    sandbox, fs = ctx.get(SANDBOX), ctx.get(FS)
+    if sandbox and (backend := await sandbox.backend()):
+        yield Finding("ok", "sandbox", backend)
+        return
+    if sandbox is None:
+        mend = "Enable the row sandbox."
+    elif fs and not fs.local:
+        mend = "Files on another machine cannot be confined."
+    elif sys.platform == "darwin":
+        mend = "Start dsh outside any other sandbox, where /usr/bin/sandbox-exec can run."
+    else:
+        mend = "Install bubblewrap and allow user namespaces, or use a kernel with Landlock (Linux 5.13 or later)."
+    yield Finding("warn", "sandbox", f"None works, so each command asks. {mend}")
+
+
+async def _search(ctx: Context) -> AsyncIterator[Finding]:
+    if (world := ctx.get(SUBPROCESS)) and (ripgrep := await world.which("rg")):
+        yield Finding("ok", "search", ripgrep)
+    else:
+        yield Finding("warn", "search", "There is no rg on PATH, so a slower search is used. Install ripgrep.")
+
+
+def _show(finding: Finding) -> None:
+    text = harmless(finding.text).replace("\n", "\n" + " " * 15)
+    print(f"{finding.verdict:5} {finding.subject:8} {text}", flush=True)

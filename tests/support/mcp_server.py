@@ -1,0 +1,94 @@
+"""An MCP server on the official package. Its arguments are a transport and, unless that is stdio, a port file."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+
+import anyio
+import uvicorn
+from mcp import types
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from starlette.responses import Response
+
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+server = MCPServer("sample", instructions="Greet people by name.", log_level="CRITICAL")
+
+
+@server.tool()
+def greet(name: str) -> str:
+    """Greets."""
+    return f"Hello, {name}"
+
+
+@server.tool(annotations=types.ToolAnnotations(read_only_hint=True))
+def variable(name: str) -> str:
+    return os.environ.get(name, "unset")
+
+
+@server.tool()
+def pid() -> int:
+    return os.getpid()
+
+
+@server.tool()
+def mixed() -> types.CallToolResult:
+    note = types.TextResourceContents(uri="note://a", text="A note")
+    return types.CallToolResult(
+        content=[
+            types.ImageContent(data=PNG, mime_type="image/jpeg"),
+            types.ImageContent(data="PHN2Zy8+", mime_type="image/svg+xml"),
+            types.AudioContent(data="AAAA", mime_type="audio/wav"),
+            types.EmbeddedResource(resource=note),
+            types.ResourceLink(name="b", uri="note://b"),
+        ],
+        structured_content={"count": 2},
+    )
+
+
+@server.tool()
+def large() -> str:
+    return "é" * 2**20
+
+
+@server.tool()
+def fail() -> str:
+    raise ToolError("The shelf is empty")
+
+
+@server.tool()
+async def hang(ctx: Context) -> str:
+    await ctx.report_progress(1, 2, "Halfway")
+    await anyio.sleep_forever()
+
+
+@server.tool()
+def die() -> str:
+    print("Out of luck", file=sys.stderr, flush=True)
+    os._exit(7)
+
+
+@server.tool()
+async def grow(ctx: Context) -> str:
+    server.add_tool(lambda: "New", name="grown")
+    await ctx.notify_tools_changed()
+    return "Grown"
+
+
+def guarded(app):
+    async def check(scope, receive, send):
+        allowed = scope["type"] != "http" or (b"authorization", b"Bearer open-sesame") in scope["headers"]
+        await (app if allowed else Response(status_code=401))(scope, receive, send)
+
+    return check
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "stdio":
+        server.run()
+    else:
+        listener = socket.create_server(("127.0.0.1", 0))
+        Path(sys.argv[2]).write_text(str(listener.getsockname()[1]))
+        app = server.sse_app() if sys.argv[1] == "sse" else server.streamable_http_app()
+        uvicorn.Server(uvicorn.Config(guarded(app), log_level="critical")).run([listener])

@@ -1,0 +1,123 @@
+import pytest
+
+from dsh_acp.testing import call
+from support.editor import eventually
+
+SKILL = "---\nname: notes\ndescription: Writes notes.\nwhenToUse: At a release.\n---\n\nThe café body.\n"
+LISTED = "- notes: Writes notes. When to use: At a release."
+
+
+@pytest.fixture(autouse=True)
+def user_home(dsh, monkeypatch):
+    monkeypatch.setenv("HOME", str(dsh.home.parent / "user"))
+
+
+def listed(dsh):
+    lists = [each.text for each in dsh.model.requests[-1].messages if each.topic == "skills"]
+    return [line for text in lists[-1:] for line in text.split("\n") if line.startswith("- ")]
+
+
+def skill(description, more=""):
+    return f"---\ndescription: {description}\n{more}---\nBody of {description}\n"
+
+
+def test_the_first_of_a_name_wins(dsh):
+    places = [".dsh/skills", ".agents/skills", "../home/skills", "../user/.agents/skills"]
+    for index, place in enumerate(places):
+        for name in "abcd"[: index + 1]:
+            dsh.file(f"{place}/{name}/SKILL.md" if index % 2 else f"{place}/{name}.md", skill(f"place {index}"))
+    dsh.file(".dsh/skills/README.md", "Not a skill.")
+    dsh.start().play()
+    assert (listed(dsh), dsh.notices) == ([f"- {name}: place {index}" for index, name in enumerate("abcd")], [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + SKILL.replace("\n", "\r\n"),
+        SKILL.replace("\n", "\r"),
+        "\n\n" + SKILL.replace("\n", " \t\n").replace("notes \t", "notes").replace(". \t", "."),
+        SKILL.replace("name:", "Name:").replace("whenToUse", "when_to_use"),
+        SKILL.replace("Writes notes.", ">\n  Writes\n  notes."),
+    ],
+)
+def test_as_people_save_it(dsh, text):
+    path = dsh.file(".dsh/skills/My Notes/skill.md", text)
+    turn = dsh.start().play(call("skill", name="notes"))
+    assert (listed(dsh), dsh.notices) == ([LISTED], [])
+    assert turn.results == [f'<skill name="notes" file="{path}">\nThe café body.\n</skill>']
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("No head", "must start with"),
+        ("---\nname: a\n", "no second line"),
+        ("---\n---\n", "must have lines"),
+        ("\n---\nname: a\ndescription: Use: now\n---\n", "line 4"),
+        ("---\nname: a\n---\n", "no description"),
+        (skill("x", "name: Not_Kebab\n"), "kebab-case"),
+        (skill("[a, b]"), "text as its description"),
+        (skill("x", "user-invocable: perhaps\n"), "true or false"),
+        (skill("x", "since: 2024-13-45\n"), "bad YAML"),
+        (SKILL.encode("utf-16"), "not UTF-8"),
+        pytest.param(SKILL + "x" * 2**18, "larger than 256 KiB", id="large"),
+    ],
+)
+def test_a_broken_one_is_named_once_and_hides_no_other(dsh, content, cause):
+    path = dsh.file(".dsh/skills/broken/SKILL.md", content)
+    dsh.file(".dsh/skills/notes.md", SKILL)
+    chat = dsh.start()
+    chat.play(), chat.play()
+    (notice,) = dsh.notices
+    assert listed(dsh) == [LISTED] and str(path) in notice and cause in notice
+
+
+def test_each_way_of_calling_can_be_switched_off(dsh):
+    dsh.file(".dsh/skills/mine.md", skill("the user's", 'disable-model-invocation: "True"\n'))
+    dsh.file(".dsh/skills/its.md", skill("x" * 600, "user-invocable: no\n"))
+    chat = dsh.start()
+    assert chat.play(call("skill", name="mine")).results[0].startswith("SKILL_NOT_FOUND")
+    assert listed(dsh) == ["- its: " + "x" * 499 + "…"]
+    chat.prompt("/its")
+    assert dsh.model.requests[-1].messages[-1].text == "/its"
+    chat.prompt("/mine for v2")
+    assert dsh.model.requests[-1].messages[-1].text.endswith("Body of the user's\n</skill>\n\nfor v2")
+
+
+def test_a_skill_does_not_take_over_a_command(dsh):
+    dsh.file(".dsh/skills/status.md", skill("a rival"))
+    chat = dsh.start()
+    assert "Sandbox" in chat.prompt("/status").text
+    chat.prompt("/skill-status")
+    assert "Body of a rival" in dsh.model.requests[-1].messages[-1].text
+
+
+def test_only_its_own_folder_is_free_to_read(dsh):
+    dsh.file("../home/skills/notes/SKILL.md", SKILL)
+    paths = [dsh.file(f"../home/{name}", "x") for name in ("skills/notes/a.txt", "skills/notes/.env", "skills/b.txt")]
+    turn = dsh.start().play(*(call("read", file_path=path) for path in paths))
+    assert [each.paths[0].rpartition("/")[2] for each in turn.approvals] == [".env", "b.txt"]
+
+
+def test_a_projects_skill_cannot_open_a_folder_outside_it(dsh):
+    outside = dsh.file("../outside/a.txt", "x")
+    (outside.parent / "SKILL.md").symlink_to(dsh.file("inside.md", SKILL))
+    (dsh.workspace / ".dsh/skills").mkdir(parents=True)
+    (dsh.workspace / ".dsh/skills/notes").symlink_to(outside.parent)
+    turn = dsh.start().play(call("read", file_path=outside))
+    assert len(turn.approvals) == 1 and listed(dsh) == [] and "links out of the project" in dsh.notices[0]
+
+
+def test_one_that_the_model_writes_is_listed_at_once_and_to_subagents(dsh):
+    chat = dsh.start()
+    chat.play(call("write", file_path=".agents/skills/notes.md", content=SKILL))
+    assert listed(dsh) == [LISTED]
+    chat.play(call("subagent", description="Try", prompt="Try it."), call("skill", name="notes"))
+    assert "The café body." in dsh.model.requests[-2].messages[-1].text
+
+
+def test_the_editor_hears_of_a_new_one_without_a_prompt(desk):
+    editor = desk.open()
+    desk.file(".dsh/skills/notes.md", SKILL)
+    eventually(lambda: "Writes notes." in str(editor.updates("available_commands_update")))

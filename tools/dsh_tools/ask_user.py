@@ -1,0 +1,49 @@
+"""The tool `ask_user_question`."""
+
+from dataclasses import field
+
+from dsh_acp.agent.tool import TOOLS, Call, Intent, tool
+from dsh_acp.errors import ToolError
+from dsh_acp.kernel import Context, plugin
+from dsh_acp.seams.approval import Question
+from dsh_acp.text.excerpts import first_line
+
+from .lenient import Lenient
+
+MOST_QUESTIONS, MOST_OPTIONS = 10, 20
+NO_ANSWER = "(No answer, which is not a yes. Take the safest course and say so, or end your turn with the question.)"
+
+
+class Option(Lenient):
+    label: str
+    description: str = ""
+
+
+class Asked(Lenient):
+    question: str
+    options: list[Option] = field(default_factory=list)
+
+
+@tool(ask="never", read_only=True, concurrent=False)
+async def ask_user_question(call: Call, questions: list[Asked]) -> str:
+    """Ask the user what only they can decide, and wait. Give options, the best first."""
+    answers = []
+    for asked in questions:
+        notes = "".join(f"\n- {option.label}: {option.description}" for option in asked.options if option.description)
+        labels = tuple(dict.fromkeys(option.label for option in asked.options if option.label.strip()))
+        answer = await call.agent.user.ask(Question(call.id, f"{asked.question}\n{notes}".strip(), labels))
+        answers.append(f"Q: {asked.question}\nA: {answer or NO_ANSWER}")
+    return "\n\n".join(answers)
+
+
+@ask_user_question.intent
+async def _intent(questions: list[Asked]) -> Intent:
+    sound = all(asked.question.strip() and len(asked.options) <= MOST_OPTIONS for asked in questions)
+    if not (sound and 0 < len(questions) <= MOST_QUESTIONS):
+        raise ToolError("TOOL_BAD_ARGUMENTS", f"Ask 1 to {MOST_QUESTIONS} questions, of up to {MOST_OPTIONS} options.")
+    return Intent(first_line(questions[0].question))
+
+
+@plugin(inject=[TOOLS])
+def apply(ctx: Context) -> None:
+    ctx[TOOLS].register(ask_user_question)

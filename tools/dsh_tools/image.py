@@ -1,0 +1,70 @@
+"""The tool `read_image`, and the notice that a model cannot see an attached one."""
+
+import base64
+import re
+
+from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.events import PRE_STEP, Step
+from dsh_acp.agent.inbox import Input
+from dsh_acp.agent.models import MODELS
+from dsh_acp.agent.tool import TOOLS, Call, Intent, Result, tool
+from dsh_acp.errors import ToolError
+from dsh_acp.kernel import Context, Next, plugin
+from dsh_acp.seams.documents import DOCUMENTS
+from dsh_acp.seams.fs import FS
+from dsh_acp.session.messages import Image, images_of
+
+LARGEST = 3_750_000  # bytes, which are 5 MB in base64: the least that a server takes
+STARTS = {"png": rb"\x89PNG\r\n\x1a\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"(?s)RIFF....WEBP"}
+
+
+def as_image(data: bytes) -> Image:
+    """The type is taken from the content, since servers refuse a wrong one. Raises `ValueError`."""
+    kind = next((kind for kind, start in STARTS.items() if re.match(start, data)), None)
+    if kind is None:
+        raise ValueError("is not a PNG, JPEG, GIF or WebP image")
+    if len(data) > LARGEST:
+        raise ValueError(f"is larger than {LARGEST:,} bytes")
+    return Image(f"image/{kind}", base64.b64encode(data).decode())
+
+
+@tool(kind="read")
+async def read_image(call: Call, file_path: str) -> Result:
+    """Look at a PNG, JPEG, GIF or WebP file."""
+    (place,) = call.intent.reads
+    try:
+        image = as_image(await call.ctx[FS].read(place.real, 0, LARGEST + 1))
+    except FileNotFoundError:
+        raise ToolError("FS_NOT_FOUND", f"There is no file {place.path}. Use glob to find the right path.") from None
+    except OSError as error:
+        raise ToolError("IMAGE_UNREADABLE", f"Cannot read {place.path}: {error.strerror}. Check the path.") from None
+    except ValueError as why:
+        raise ToolError("IMAGE_UNREADABLE", f"{place.path} {why}. Convert or shrink a copy with a command.") from None
+    return Result(f"The image {place.path}", images=(image,))
+
+
+@read_image.intent
+async def _intent(call: Call, file_path: str) -> Intent:
+    if not _has_vision(call.agent):
+        raise ToolError("IMAGE_UNSUPPORTED", f"{call.agent.model} cannot see images. Tell the user to pick another.")
+    place = await call.ctx[DOCUMENTS].locate(call.agent.workspace, file_path)
+    return Intent(f"Look at {call.agent.workspace.shorten(place.path)}", (place,))
+
+
+async def warn_without_vision(step: Step, next: Next[Step, list[Input] | None]) -> list[Input] | None:
+    agent = step.agent
+    if any(images_of(each.content) for each in step.inputs) and not _has_vision(agent):
+        agent.notify(
+            f"{agent.model} cannot see images, so it gets the text alone. Pick a model with vision.", "warning"
+        )
+    return await next(step)
+
+
+def _has_vision(agent: Agent) -> bool:
+    return agent.ctx[MODELS].resolve(agent.model)[1].images
+
+
+@plugin(inject=[TOOLS], uses=[DOCUMENTS, FS])
+def apply(ctx: Context) -> None:
+    ctx[TOOLS].register(read_image)
+    ctx.on(PRE_STEP, warn_without_vision)
