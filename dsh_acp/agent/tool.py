@@ -46,7 +46,7 @@ class Result(NamedTuple):
     error: bool = False
     images: tuple[Image, ...] = ()
     value: object = None  # for policies and programs; not logged
-    view: Json | None = None  # for the editor; logged. `diff` and `exit` have a meaning
+    view: Json | None = None  # for the editor; logged. `diff`, `exit` and `markdown` have a meaning
 
 
 class Call:

@@ -12,8 +12,9 @@ from support.programs import need
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installed_outside_the_checkout_it_does_its_main_job(source, tmp_path, pytestconfig):
     git, clone, target = need("git"), tmp_path / "clone", tmp_path / "an environment"
-    for name in ("dsh_acp", "providers", "tools"):
-        shutil.copytree(pytestconfig.rootpath / name, clone / name, ignore=shutil.ignore_patterns("__pycache__"))
+    built = shutil.ignore_patterns("__pycache__", "node_modules")
+    for name in ("dsh_acp", "providers", "tools", "editors"):
+        shutil.copytree(pytestconfig.rootpath / name, clone / name, ignore=built)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(pytestconfig.rootpath / name, clone)
     pip = [sys.executable, "-m", "pip", "--quiet"]
@@ -31,3 +32,5 @@ def test_installed_outside_the_checkout_it_does_its_main_job(source, tmp_path, p
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     env = {"PATH": f"{target}/bin:/usr/bin:/bin", "HOME": str(tmp_path)}
     assert "The test passes now." in subprocess.check_output(["dsh-acp", "demo"], env=env, cwd=tmp_path, text=True)
+    subprocess.run(["dsh", "setup", "nvim"], env=env, check=True, stdin=subprocess.DEVNULL)
+    assert (tmp_path / ".local/share/nvim/site/plugin/dsh.lua").exists()

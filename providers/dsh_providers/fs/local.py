@@ -50,7 +50,7 @@ class LocalFs:
 
     async def list(self, path: str) -> list[str]:
         with os.scandir(path) as entries:
-            return sorted(entry.name + "/" * entry.is_dir() for entry in entries)
+            return sorted(entry.name + "/" * os.path.isdir(entry) for entry in entries)
 
 
 def _write(path: str, data: bytes) -> None:

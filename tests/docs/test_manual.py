@@ -1,0 +1,99 @@
+"""The manual is followed as it is written."""
+
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+import yaml
+
+import dsh_acp
+import dsh_acp.testing
+from dsh_acp.testing import call
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+OFFLINE = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0"}  # pip reads this 0 as "do not isolate"
+
+
+def blocks(page, language="[a-z]+"):
+    return re.findall(rf"^```({language})\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def shell(desk, script, **env):
+    env = {**desk.env, "PATH": f"{Path(sys.executable).parent}:{desk.env['PATH']}", **OFFLINE, **env}
+    done = subprocess.run(["bash", "-ec", script], env=env, cwd=desk.workspace, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def last_result(desk):
+    return desk.server.last.body["messages"][-1]["content"]
+
+
+def test_the_catalog_is_current():
+    made = subprocess.check_output([sys.executable, Path(__file__).with_name("catalog.py")], text=True)
+    assert (ROOT / "docs/catalog.md").read_text() == made, "run `make catalog`"
+
+
+def test_each_public_name_is_listed():
+    listed = set(re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text()))
+    assert {*dsh_acp.__all__, *dsh_acp.testing.__all__} <= listed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_link_leads_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_plugins_from_a_tool_to_a_package(desk):
+    def try_the_editor():
+        desk.server.script = [call("write", file_path="a/package-lock.json", content=str(len(printed)))]
+        editor.prompt()
+        return last_result(desk)
+
+    desk.server.script = [call("word_count", text="to be or not to be")]
+    editor, printed, results = desk.open(), [], []
+    for language, text in blocks("docs/plugins.md"):
+        if language != "sh":
+            desk.file(text.split("\n")[0].removeprefix("# "), text)
+            continue
+        printed.append(shell(desk, text))
+        if len(printed) == 1:
+            assert last_result(desk) == "6"
+        if "--profile acp" in text:  # the editor has been open all along
+            results.append(try_the_editor().startswith("FROZEN"))
+    assert "1 passed" in printed[1] and "HELLO THERE" in printed[2] and "frozen  dsh_frozen" in printed[3]
+    assert results == [True, False] and not list(desk.home.glob("profiles/*/packages"))
+    example = (ROOT / "docs/examples/word_count.py").read_text()
+    assert example.endswith((desk.workspace / "word_count.py").read_text().split("\n", 1)[1])
+
+
+@pytest.mark.parametrize("index", range(2))
+def test_the_sdks_examples(desk, index):
+    desk.file("example.py", blocks("docs/sdk.md", "python")[index][1])
+    assert shell(desk, "python example.py").startswith("Done.")
+
+
+def test_the_job_for_github_actions(desk):
+    temp = desk.root / "runner temp"
+    temp.mkdir()
+    runner = {"RUNNER_TEMP": str(temp), "GITHUB_PATH": str(temp / "path"), "GITHUB_STEP_SUMMARY": str(temp / "summary")}
+    # There is no index, so the new environment borrows the dependencies.
+    runner |= {"DSH_SOURCE": str(ROOT), "PYTHONPATH": sysconfig.get_path("purelib")}
+    desk.server.script = [call("write", file_path="fix.py", content="mended = True\n")]
+    shell(desk, "git init --quiet")
+    for step in yaml.safe_load(blocks("docs/automation.md", "yaml")[0][1])["jobs"]["mend"]["steps"]:
+        shell(desk, step.get("run", ""), **runner)
+        if (temp / "path").exists():
+            runner["PATH"] = (temp / "path").read_text().strip() + os.pathsep + desk.env["PATH"]
+    assert (temp / "summary").read_text() == "Done.\n" and "+mended = True" in (temp / "mend/changes.patch").read_text()
+    assert "Run the tests" in (temp / "mend/transcript.html").read_text()
