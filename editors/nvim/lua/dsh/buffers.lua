@@ -76,12 +76,13 @@ function M.write(path, text)
   end
   local failure = api.nvim_buf_call(buffer, function()
     end_undo_step()
-    if text == "" then
-      api.nvim_buf_set_lines(buffer, 0, -1, true, {})
+    local lines = text == "" and {} or vim.split(text:gsub("\n$", ""), "\n", { plain = true })
+    if text == "" or text == "\n" then -- a diff cannot tell these two apart
+      api.nvim_buf_set_lines(buffer, 0, -1, true, lines)
     else
-      set_lines(buffer, vim.split(text:gsub("\n$", ""), "\n", { plain = true }))
-      options.endofline = text:sub(-1) == "\n"
+      set_lines(buffer, lines)
     end
+    options.endofline = text == "" or text:sub(-1) == "\n"
     end_undo_step()
     local fix = options.fixendofline
     options.fixendofline = false

@@ -58,6 +58,26 @@ local function details(params)
   end
 end
 
+---A chat that starts with a prompt connects twice at once: in the background, and to send it. That would start two
+---agents, and lose the replies of one. So the background gives way, and a prompt waits.
+local function one_at_a_time(connect)
+  return function(self, ...)
+    if self.adapter.name ~= "dsh" then
+      return connect(self, ...)
+    end
+    local function is_free()
+      return not self.dsh_connecting
+    end
+    if not is_free() and (coroutine.running() or not vim.wait(self.adapter.defaults.timeout, is_free, 10)) then
+      return nil
+    end
+    self.dsh_connecting = true
+    local connected = connect(self, ...)
+    self.dsh_connecting = false
+    return connected
+  end
+end
+
 local intercepted = false
 
 ---Returns whether `Connection` has the methods that this relies on.
@@ -67,6 +87,9 @@ function M.intercept(Connection)
     return intercepted
   end
   intercepted = true
+  for _, name in ipairs({ "connect_and_authenticate", "ensure_session" }) do
+    Connection[name] = Connection[name] and one_at_a_time(Connection[name])
+  end
 
   function Connection:handle_incoming_request_or_notification(message)
     local method = self.adapter.name == "dsh" and message.method
