@@ -1,0 +1,146 @@
+"""Times dsh, and any peers, as an editor feels them. The model is scripted, and answers at once.
+
+python tests/benchmark.py [--steps 1000] [--harness PROGRAM] [--opencode PROGRAM]
+"""
+
+import argparse
+import json
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from dsh_acp.testing import call, say
+from support.editor import Desk, Editor, eventually
+from support.model_server import ModelServer
+from support.programs import DSH
+
+STEPS_A_TURN = 25
+
+
+class UncheckedEditor(Editor):
+    def _check(self, method, payload):
+        """Checking each message against the schema would be timed too."""
+
+
+class Subject:
+    def __init__(self, name, program, desk):
+        self.name, self.desk, self.server = name, desk, desk.server
+        self.command = [program, "acp"] if name == "opencode" else [program, "--profile", "acp"]
+        if name == "opencode":
+            model = {"limit": {"context": 10**6, "output": 8000}}
+            server = {
+                "npm": "@ai-sdk/openai-compatible",
+                "options": {"baseURL": self.server.url},
+                "models": {"m": model},
+            }
+            config = {"provider": {"p": server}, "enabled_providers": ["p"], "model": "p/m", "snapshot": False}
+            desk.env |= {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+            off = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+            desk.env |= {f"OPENCODE_DISABLE_{part}": "1" for part in off}
+
+    def start(self):
+        editor = UncheckedEditor(self.command, self.desk.env, self.desk.workspace)
+        self.desk.editors.append(editor)
+        editor.info = editor.request("initialize", protocolVersion=1, clientCapabilities={})
+        return editor
+
+
+@contextmanager
+def subject_on_a_used_home(name, program):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root, ModelServer() as server:
+        subject = Subject(name, program, Desk(Path(root).resolve(), server))
+        try:
+            editor = subject.start().open()
+            editor.prompt()
+            editor.close()
+            yield subject
+        finally:
+            for editor in subject.desk.editors:
+                editor.close(kill=True)
+
+
+def milliseconds(action):
+    began = time.perf_counter()
+    action()
+    return (time.perf_counter() - began) * 1000
+
+
+def megabytes(editor):
+    process = psutil.Process(editor.process.pid)
+    return sum(each.memory_info().rss for each in (process, *process.children(recursive=True))) / 2**20
+
+
+def short_session(subject, options):
+    server = subject.server
+    ready = milliseconds(lambda: subject.start().open())
+    editor = subject.desk.editors[-1]
+    yield "Start to an open session, ms", ready
+    yield "Start to the first answer, ms", ready + milliseconds(editor.prompt)
+    yield "First request, KB", max(len(each.raw) for each in server.requests) / 1000
+    yield "Memory after one turn, MB", megabytes(editor)
+    yield "A turn, ms", median(milliseconds(editor.prompt) for _ in range(20))
+
+    held, asked = threading.Event(), len(server.requests)
+    server.script = [lambda request: held.wait(30) and say("Too late.")]
+    turn = editor.start_prompt()
+    eventually(lambda: len(server.requests) > asked)
+    time.sleep(0.2)
+    yield "Cancel, ms", milliseconds(lambda: (editor.cancel(), turn.result(30)))
+    held.set()
+
+
+def long_session(subject, options):
+    server, editor, arrivals = subject.server, subject.start().open(), []
+    parameter = "filePath" if subject.name == "opencode" else "file_path"
+
+    def read_another(request):
+        arrivals.append(time.perf_counter())
+        server.requests.clear()
+        return call("read", **{parameter: next(files)})
+
+    files = iter(
+        [subject.desk.file(f"{n}.txt", f"Line of the file {n:06}, as filler.\n" * 30) for n in range(options.steps)]
+    )
+    turns = []
+    for _ in range(options.steps // STEPS_A_TURN):
+        server.script, arrivals[:] = [read_another] * STEPS_A_TURN, []
+        editor.start_prompt().result(600)
+        turns.append(median(1000 * (after - before) for before, after in pairwise(arrivals)))
+    assert b"file 000000" in server.last.raw, "the start of the history was dropped"
+    yield "An early step, ms", median(turns[:3])
+    yield f"Step {options.steps:,}, ms", median(turns[-3:])
+    yield "Memory by then, MB", megabytes(editor)
+    editor.close()
+    again = subject.start()
+    method = "session/load" if again.info["agentCapabilities"].get("loadSession") else "session/resume"
+    yield "Reopening that session, ms", milliseconds(lambda: again.open(method, sessionId=editor.session))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=5, help="of the short session")
+    parser.add_argument("--steps", type=int, default=1000, help="of the long session")
+    for peer in ("harness", "opencode"):
+        parser.add_argument(f"--{peer}", type=lambda path: Path(path).absolute(), metavar="PROGRAM")
+    options = parser.parse_args()
+    given = {"dsh": DSH, "harness": options.harness, "opencode": options.opencode}
+    programs, samples = {name: path for name, path in given.items() if path}, defaultdict(lambda: defaultdict(list))
+    for session in [short_session] * options.rounds + [long_session]:
+        for name, program in programs.items():
+            with subject_on_a_used_home(name, program) as subject:
+                for figure, value in session(subject, options):
+                    samples[figure][name].append(value)
+    print(f"| | {' | '.join(programs)} |\n|---|{'--:|' * len(programs)}")
+    for figure, row in samples.items():
+        print(f"| {figure} | {' | '.join(f'{median(values):,.1f}' for values in row.values())} |")
+
+
+if __name__ == "__main__":
+    main()
