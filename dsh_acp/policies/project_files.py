@@ -91,8 +91,8 @@ class Shelf(NamedTuple):
         except OSError as error:
             raise Unusable(f"cannot be read: {error.strerror or error}") from None
         except UnicodeDecodeError:
-            pass
-        raise Unusable("is not UTF-8 text; save it as UTF-8")
+            raise Unusable("is not UTF-8 text; save it as UTF-8") from None
+        raise Unusable("holds NUL characters, as UTF-16 does; save it as UTF-8, without them")
 
 
 class Project(NamedTuple):

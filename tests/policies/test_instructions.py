@@ -58,7 +58,8 @@ def test_another_encoding_is_reported_once(dsh, encoding):
     path, chat = dsh.file("AGENTS.md", "café".encode(encoding)), dsh.start()
     chat.play(), chat.play()
     assert told(dsh) == []
-    assert dsh.notices == [f"The instructions in {path} are not used: it is not UTF-8 text; save it as UTF-8."]
+    (notice,) = dsh.notices
+    assert str(path) in notice and "save it as UTF-8" in notice
 
 
 @pytest.mark.parametrize("target", ["../secret", ".env", ".git/config", "AGENTS.md", "absent", "pipe"])

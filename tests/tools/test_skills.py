@@ -36,6 +36,7 @@ def test_the_first_of_a_name_wins(dsh):
     [
         "\ufeff" + SKILL.replace("\n", "\r\n"),
         SKILL.replace("\n", "\r"),
+        SKILL.replace(": ", ":\xa0"),
         "\n\n" + SKILL.replace("\n", " \t\n").replace("notes \t", "notes").replace(". \t", "."),
         SKILL.replace("name:", "Name:").replace("whenToUse", "when_to_use"),
         SKILL.replace("Writes notes.", ">\n  Writes\n  notes."),

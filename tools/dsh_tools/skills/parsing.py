@@ -31,10 +31,12 @@ def parse_skill(text: str, path: str, default_name: str) -> Skill:
         raise Unusable("must start with a line `---`, followed by its name and description")
     if not (end := re.compile(r"(?m)^---[^\S\n]*$").search(text, start.end())):
         raise Unusable("has no second line `---` after its name and description")
+    source = text[start.end() : end.start()].replace("\N{NO-BREAK SPACE}", " ")  # as in text from a web page
     try:
-        head = from_yaml("\n" * start[0].count("\n") + text[start.end() : end.start()])  # errors name the file's lines
+        head = from_yaml("\n" * start[0].count("\n") + source)  # so that errors name the file's lines
     except ValueError as error:
-        raise Unusable(f"has bad YAML ({error}); put text that holds `: ` in quotes") from None
+        advice = "; put text that holds `: ` in quotes" * ("mapping values" in str(error))
+        raise Unusable(f"has bad YAML ({error}){advice}") from None
     if not isinstance(head, dict):
         raise Unusable("must have lines such as `description: …` between its two lines `---`")
     fields = {_plain(str(key)): value for key, value in head.items()}
