@@ -37,9 +37,20 @@ class Changes:
                 self.left += [change for file in event.data["left"] for change in files[file]]
 
 
+def _joined(changes: list[Json]) -> list[Json]:
+    """Changes between which nobody else touched the file, as one."""
+    runs = changes[:1]
+    for change in changes[1:]:
+        if runs[-1]["written"] == runs[-1].get("after") == change.get("before"):
+            runs[-1] = {**runs[-1], "written": change["written"], "after": change.get("after")}
+        else:
+            runs.append(change)
+    return runs
+
+
 def reverted(versions: Versions, changes: list[Json], text: str | None) -> str | None:
     """`text` without these changes, and with all others. Raises ValueError, saying why, if they cannot be parted."""
-    for change in reversed(changes):
+    for change in reversed(_joined(changes)):
         written, saved = versions.text(change["written"]), versions.text(change.get("after") or change["written"])
         if "before" not in change:
             if text not in (None, written, saved):

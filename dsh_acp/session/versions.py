@@ -26,7 +26,11 @@ class Versions:
             at = self.logged[at]["base"]
         lines = self._cached[1] if at == self._cached[0] else self.logged[at]["text"].split("\n")
         for changes in reversed(chain):
-            lines = patched(lines, [Hunk(*change) for change in changes])
+            if len(changes) == 1:  # the usual edit, for which copying all lines would be most of the cost
+                start, end, replacement = changes[0]
+                lines[start:end] = replacement
+            else:
+                lines = patched(lines, [Hunk(*change) for change in changes])
         self._cached = (version, lines)
         return "\n".join(lines)
 

@@ -29,8 +29,12 @@ def from_yaml(source: bytes | str) -> Any:
         data = yaml.load(source, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise ValueError(line + ", ".join(filter(None, (error.context, error.problem)))) from None
-    except yaml.YAMLError:
+        pasted = "\xa0".encode() in (source.encode(errors="replace") if isinstance(source, str) else source)
+        hint = "and it holds no-break spaces: retype them" if pasted else None
+        raise ValueError(line + ", ".join(filter(None, (error.context, error.problem, hint)))) from None
+    except yaml.reader.ReaderError as error:
+        if error.encoding == "unicode":
+            raise ValueError(f"it holds the control character U+{error.character:04X}") from None
         raise ValueError("it is not UTF-8 text; save it as UTF-8") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None

@@ -37,6 +37,8 @@ BOMB = "- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range
         (b"- id: tool-fs\n  disabled: true\n  id: tool-bash\n", "line 3: the key 'id' is given twice"),
         (b"- id: tool-fs\n\tdisabled: true\n", "line 2"),
         (b"# caf\xe9\n[]", "not UTF-8"),
+        ("- id:\xa0tool-fs\n  disabled: true".encode(), "no-break spaces"),
+        (b"- id: \x1b", "control character U.001B"),
         (b"[]\n---\n[]", "single document"),
         (b"id: tool-fs", "a list of rows"),
         (b"- insert: [{id: tool-fs, name: x}]", "has this id already"),

@@ -216,6 +216,21 @@ def test_diff_shows_the_agents_changes_without_the_users(dsh):
     assert changed == ["--- a.txt", "+++ a.txt", "-line 2;", "+two;", "-line 30;", "+thirty;"]
 
 
+def test_undo_takes_back_runs_of_edits_and_keeps_the_typing_between_them(dsh):
+    path, chat = dsh.file("a.txt", TEXT), dsh.start()
+
+    def type_first(request):
+        dsh.editor.buffers[path] = path.read_text().replace("line 20;", "mine;")
+        return READ
+
+    chat.play(
+        READ, edit("line 2;", "2;"), edit("line 3;", "3;"), type_first, edit("line 4;", "4;"), edit("line 5;", "")
+    )
+    assert "line 4;" not in path.read_text()
+    chat.prompt("/undo")
+    assert path.read_text() == TEXT.replace("line 20;", "mine;")
+
+
 def test_many_edits_of_a_large_file_log_it_once(dsh):
     dsh.file("a.txt", "".join(f"<{n}>\n" for n in range(20_000)))
     turn = dsh.start(mode="workspace-write").play(READ, *(edit(f"<{n}>", f"[{n}]") for n in range(20)))

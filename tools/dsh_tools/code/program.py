@@ -46,7 +46,7 @@ def _read_call(line: bytearray) -> Json:
     with suppress(ValueError):
         match from_json(bytes(line)):
             case {"id": int(), "tool": str(), "arguments": dict()} as asked:
-                return asked
+                return dict(asked)
     raise ToolError("CODE_FAILED", "The program wrote to the pipe that carries its calls. Use only `tools`.")
 
 
