@@ -14,7 +14,8 @@ local function shown() return table.concat(vim.api.nvim_buf_get_lines(chat().buf
 local function await(text) assert(vim.wait(20000, function() return shown():find(text, 1, true) end), shown()) end
 local function press(keys) vim.api.nvim_feedkeys(vim.keycode(keys), "mx", false) end
 local function send(text) press("<Esc>Go" .. text .. "<Esc><CR>") end
-local function idle() assert(vim.wait(20000, function() return not chat().current_request and vim.bo[chat().bufnr].modifiable end)) end
+local function soon(condition) assert(vim.wait(20000, condition), shown()) end
+local function idle() soon(function() return not chat().current_request and vim.bo[chat().bufnr].modifiable end) end
 """
 READ, EDIT = call("read", file_path="a.py"), call("edit", file_path="a.py", old_string="x = 1", new_string="x = 2")
 
@@ -53,7 +54,7 @@ def test_a_rejection_then_files_that_are_not_open_then_undo(desk, nvim):
         vim.cmd.Dsh()
         send("Change it") await("+x = 2") press("g3") await("Left.") idle()
         assert(vim.fn.readfile("a.py")[1] == "x = 1")
-        send("Now do") assert(vim.wait(20000, function() return vim.fn.maparg("g1") ~= "" end)) press("g1") await("Both.") idle()
+        send("Now do") soon(function() return vim.fn.maparg("g1") ~= "" end) press("g1") await("Both.") idle()
         assert(vim.fn.readfile("a.py", "b")[1] == "x = 2\\r" and vim.fn.readfile("new/b.py")[1] == "made = 1")
         send("\\\\undo") idle()
     """

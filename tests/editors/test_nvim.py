@@ -76,10 +76,12 @@ def test_only_the_requests_of_dsh_are_taken_over(desk, nvim):
         same(require("dsh.requests").intercept(Connection), true)
         local function read(name, file)
           local connection = setmetatable({ adapter = { name = name } }, { __index = Connection })
-          connection:handle_incoming_request_or_notification({ id = 1, method = "fs/read_text_file", params = { path = file } })
+          local request = { id = 1, method = "fs/read_text_file", params = { path = file } }
+          connection:handle_incoming_request_or_notification(request)
           return got
         end
-        same({ read("dsh", path), read("dsh", path .. "2"), read("other", path) }, { { content = "one\n" }, -32002, "passed on" })
+        same(read("dsh", path), { content = "one\n" })
+        same({ read("dsh", path .. "2"), read("other", path) }, { -32002, "passed on" })
     """
     nvim(BUFFERS + lua, desk.file("a b.txt", "one\n"))
 

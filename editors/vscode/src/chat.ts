@@ -28,7 +28,6 @@ export class Chat {
   focused = false;
   private dsh?: Dsh;
   private session?: Session;
-  private watched?: string; // the session whose updates are shown
   private queue: Promise<unknown> = Promise.resolve();
   private turns = new Set<Promise<unknown>>();
   private stops = 0;
@@ -181,21 +180,21 @@ export class Chat {
     const dsh = await this.start();
     const left = this.session;
     if (left && left.sessionId === stored) return left;
-    this.session = this.watched = undefined;
-    this.dismissRequests();
+    this.session = undefined;
     if (left) await dsh.explained(dsh.agent.request("session/close", { sessionId: left.sessionId }));
+    this.dismissRequests();
     void this.diffs.close();
     this.turns = new Set();
     this.thread = new Thread(this.changed);
     this.changed();
 
-    this.watched = stored;
     const setup = { ...folders(), mcpServers: [] };
     const opening: Promise<acp.NewSessionResponse> = stored
-      ? dsh.agent.request("session/load", { ...setup, sessionId: stored }).then((state) => ({ ...state, sessionId: stored }))
+      ? dsh.agent
+          .request("session/load", { ...setup, sessionId: stored })
+          .then((state) => ({ ...state, sessionId: stored }))
       : dsh.agent.request("session/new", setup);
     const { sessionId, configOptions } = await dsh.explained(opening);
-    this.watched = sessionId;
     this.thread.set({ pickers: configOptions ?? [] });
     await this.extension.workspaceState.update(LAST_SESSION, stored); // a new one is stored with its first prompt
     return (this.session = { dsh, sessionId });
@@ -204,13 +203,11 @@ export class Chat {
   private client(): acp.ClientApp {
     return acp
       .client({ name: "dsh-vscode" })
-      .onNotification("session/update", ({ params }) => {
-        if (params.sessionId === this.watched) this.thread.apply(params.update);
-      })
+      .onNotification("session/update", ({ params }) => this.thread.apply(params.update))
       .onRequest("fs/read_text_file", async ({ params }) => ({ content: await documents.read(params.path) }))
       .onRequest("fs/write_text_file", ({ params }) => documents.write(params.path, params.content))
       .onRequest("session/request_permission", async ({ params, signal }) => {
-        const optionId = params.sessionId === this.watched ? await this.approve(params, signal) : undefined;
+        const optionId = await this.approve(params, signal);
         return { outcome: optionId ? { outcome: "selected", optionId } : { outcome: "cancelled" } };
       })
       .onRequest("elicitation/create", ({ params, signal }) => this.ask(params, signal));
@@ -231,7 +228,10 @@ export class Chat {
   }
 
   /** dsh's forms have a field `answer`, and `other` for the user's own words if `answer` has choices. */
-  private async ask(request: acp.CreateElicitationRequest, signal: AbortSignal): Promise<acp.CreateElicitationResponse> {
+  private async ask(
+    request: acp.CreateElicitationRequest,
+    signal: AbortSignal,
+  ): Promise<acp.CreateElicitationResponse> {
     const form = request as { requestedSchema?: { properties?: { answer?: { enum?: string[] } } } };
     const choices = form.requestedSchema?.properties?.answer?.enum ?? [];
     const { thread } = this;

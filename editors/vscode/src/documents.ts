@@ -49,7 +49,9 @@ async function find(path: string): Promise<vscode.TextDocument | undefined> {
   const loaded = vscode.workspace.textDocuments.find((document) => isIt(document.uri));
   // After a restart, a tab may hold unsaved text that has not been loaded yet.
   const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
-  const restored = tabs.some(({ input, isDirty }) => isDirty && input instanceof vscode.TabInputText && isIt(input.uri));
+  const restored = tabs.some(
+    ({ input, isDirty }) => isDirty && input instanceof vscode.TabInputText && isIt(input.uri),
+  );
   return loaded ?? (restored ? vscode.workspace.openTextDocument(path) : undefined);
 }
 

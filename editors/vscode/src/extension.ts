@@ -22,7 +22,11 @@ export function activate(extension: vscode.ExtensionContext): void {
     accept: async (uri) => chat.decide("allow_once", uri),
     reject: async (uri) => chat.decide("reject_once", uri),
     setKey: async () => (await askForKey(extension.secrets)) && chat.restart(),
-    forgetKeys: () => forgetKeys(extension.secrets).then(() => chat.restart()),
+    forgetKeys: async () => {
+      await forgetKeys(extension.secrets);
+      await chat.restart();
+      chat.thread.add({ type: "notice", text: "The keys that this editor stored are forgotten." });
+    },
     restart: () => chat.restart(),
   };
   extension.subscriptions.push(

@@ -25,7 +25,8 @@ export async function askForKey(secrets: vscode.SecretStorage): Promise<boolean>
     title: `API key for ${provider.label}`,
     password: true,
     ignoreFocusOut: true,
-    validateInput: (text) => (/^[!#-&(-~]*$/.test(text.trim()) ? undefined : "A key is ASCII, with no spaces or quotes."),
+    validateInput: (text) =>
+      /^[!#-&(-~]*$/.test(text.trim()) ? undefined : "A key is ASCII, with no spaces or quotes.",
   });
   if (!key?.trim()) return false;
   await secrets.store(provider.description, key.trim());

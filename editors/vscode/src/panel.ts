@@ -52,9 +52,14 @@ export class Panel implements vscode.WebviewViewProvider {
     this.stale.clear();
     this.frame = undefined;
     const attached = context();
-    this.post({ type: "render", length: items.length, changed, status: { ...status, context: attached && nameOf(attached) } });
-    const value = this.chat.requests;
-    if (this.view) this.view.badge = value ? { value, tooltip: "dsh waits for your answer" } : undefined;
+    this.post({
+      type: "render",
+      length: items.length,
+      changed,
+      status: { ...status, context: attached && nameOf(attached) },
+    });
+    const value = this.chat.requests; // 0 hides the badge, which `undefined` does not
+    if (this.view) this.view.badge = { value, tooltip: value ? "dsh waits for your answer" : "" };
   }
 
   private post(message: ToView): void {
@@ -73,7 +78,9 @@ export class Panel implements vscode.WebviewViewProvider {
       case "prompt": {
         const { text } = message;
         const attached = message.withContext && !/^\/[\w-]+(\s|$)/.test(text) && context();
-        return chat.prompt([{ type: "text", text }, ...(attached ? [attached] : [])], () => this.post({ type: "unsent", text }));
+        return chat.prompt([{ type: "text", text }, ...(attached ? [attached] : [])], () =>
+          this.post({ type: "unsent", text }),
+        );
       }
       case "stop":
         return chat.stop();

@@ -41,7 +41,9 @@ export class Dsh {
       child.on("error", ({ message }) => {
         resolve(new Failure(`Cannot start ${command} (${message}). Run "dsh setup vscode" in a terminal.`, "settings"));
       });
-      child.on("close", (code, signal) => resolve(new Failure(`dsh has ended (${signal ?? code}).\n${lastWords}`.trim())));
+      child.on("close", (code, signal) =>
+        resolve(new Failure(`dsh has ended (${signal ?? code}).\n${lastWords}`.trim())),
+      );
     });
     const input = Readable.toWeb(child.stdout) as ReadableStream<Uint8Array>;
     const stream = acp.ndJsonStream(Writable.toWeb(child.stdin), input, { maxMessageBytes: LONGEST_MESSAGE });

@@ -34,7 +34,9 @@ function call({ title, status, text, location, hasDiff, options }: Call, index: 
   const heading = [
     element("span", { className: `mark ${status}`, role: "img", ariaLabel: status.replace("_", " ") }),
     element("span", { className: "title", title }, title),
-    hasDiff ? button("Diff", "link", { type: "diff", index }) : location && button("Open", "link", { type: "file", index }),
+    hasDiff
+      ? button("Diff", "link", { type: "diff", index })
+      : location && button("Open", "link", { type: "file", index }),
   ];
   if (!options) {
     const body = text && markdown(text);
@@ -42,7 +44,11 @@ function call({ title, status, text, location, hasDiff, options }: Call, index: 
   }
   const answers = options.map(({ optionId, name, kind }) => {
     const label = hasDiff && kind === "allow_once" ? "Accept" : name;
-    return button(label, kind === "allow_once" ? kind : `secondary ${kind}`, { type: "answer", index, answer: optionId });
+    return button(label, kind === "allow_once" ? kind : `secondary ${kind}`, {
+      type: "answer",
+      index,
+      answer: optionId,
+    });
   });
   return card(element("div", { className: "heading" }, ...heading), text && markdown(text), row(...answers));
 }
@@ -54,7 +60,11 @@ function question({ text, choices, answer }: Question, index: number): HTMLEleme
     if (key === "Enter" && !isComposing && input.value.trim()) send({ type: "answer", index, answer: input.value });
   };
   const buttons = choices.map((choice) => button(choice, "", { type: "answer", index, answer: choice }));
-  return card(markdown(text), input, row(...buttons, button("Skip", "secondary", { type: "answer", index, answer: "" })));
+  return card(
+    markdown(text),
+    input,
+    row(...buttons, button("Skip", "secondary", { type: "answer", index, answer: "" })),
+  );
 }
 
 function card(...children: (Node | string)[]): HTMLElement {

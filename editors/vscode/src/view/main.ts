@@ -41,10 +41,16 @@ function showStatus(next: Status): void {
 
 function picker(option: Status["pickers"][number]): HTMLElement[] {
   if (option.type !== "select") return [];
-  const choices = option.options
-    .flatMap((each) => ("group" in each ? each.options : [each]))
-    .map(({ value, name, description }) => element("option", { value, title: description ?? "" }, name));
-  const select = element("select", { id: `picker-${option.id}`, title: option.name, ariaLabel: option.name }, ...choices);
+  const select = element("select", { id: `picker-${option.id}`, title: option.name, ariaLabel: option.name });
+  let group: HTMLOptGroupElement | undefined;
+  for (const { value, name, description } of option.options.flatMap((each) =>
+    "group" in each ? each.options : each,
+  )) {
+    const slash = name.indexOf("/"); // a model goes under its provider
+    const label = slash < 0 ? option.name : name.slice(0, slash);
+    if (group?.label !== label) group = select.appendChild(element("optgroup", { label }));
+    group.append(element("option", { value, title: description ?? "" }, name.slice(slash + 1)));
+  }
   select.onchange = () => send({ type: "pick", id: option.id, value: select.value });
   return [select];
 }
@@ -53,8 +59,11 @@ function showPlan({ plan }: Status): void {
   const [summary, list] = part("plan").children;
   part("plan").hidden = !plan.length;
   summary!.textContent = `Plan: ${plan.filter((entry) => entry.status === "completed").length} of ${plan.length} done`;
-  const mark = (state: string) => element("span", { className: `mark ${state}`, role: "img", ariaLabel: state.replace("_", " ") });
-  list!.replaceChildren(...plan.map((entry) => element("li", { className: entry.status }, mark(entry.status), entry.content)));
+  const mark = (state: string) =>
+    element("span", { className: `mark ${state}`, role: "img", ariaLabel: state.replace("_", " ") });
+  list!.replaceChildren(
+    ...plan.map((entry) => element("li", { className: entry.status }, mark(entry.status), entry.content)),
+  );
 }
 
 function matchingCommands() {
@@ -96,7 +105,10 @@ part("send").onclick = submit;
 part("stop").onclick = () => send({ type: "stop" });
 chip.onclick = () => (chip.ariaPressed = String(chip.ariaPressed !== "true"));
 window.onblur = () => send({ type: "focused", focused: false });
-window.onfocus = () => send({ type: "focused", focused: true });
+window.onfocus = () => {
+  send({ type: "focused", focused: true });
+  if (document.activeElement === document.body) prompt.focus();
+};
 
 window.addEventListener("message", ({ data }: MessageEvent<ToView>) => {
   if (data.type === "focus") return prompt.focus();
