@@ -29,10 +29,11 @@ class Screen:
         self._coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         self._kinds: dict[str, str] = {}
         self._approved: set[str] = set()
+        self._last_line = ""
         self.text, self.used = "", False
 
     def line(self, text: str, colour: str = "", end: str = "\n") -> None:
-        text, self.used = harmless(text), True
+        text, self.used, self._last_line = harmless(text), True, text
         self._stream.write((f"\x1b[{COLOURS[colour]}m{text}\x1b[0m" if colour and self._coloured else text) + end)
         self._stream.flush()
 
@@ -59,7 +60,7 @@ class Screen:
         for each in content:
             if each["type"] == "diff":
                 self._show_diff(each)
-            else:
+            elif self._last_line != f"● {_text(each)}":  # a short command is its own title
                 self._indented(_text(each).split("\n"), "")
 
     async def ask(self, stdin: int, question: str) -> str:

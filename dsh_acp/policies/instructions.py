@@ -30,13 +30,13 @@ EVERYWHERE = "the user"
 
 class Touched:
     def __init__(self) -> None:
-        self.paths: dict[str, None] = {}
+        self.paths: list[str] = []
 
     def apply(self, event: Event) -> None:
         if event.type == "tool/call":
-            self.paths |= dict.fromkeys(event.data.get("paths", ()))
+            self.paths += event.data.get("paths", ())
         elif event.type == "user/message":
-            self.paths |= dict.fromkeys(_attached(event.data["content"]))
+            self.paths += _attached(event.data["content"])
 
 
 class Folder(NamedTuple):
@@ -57,7 +57,7 @@ class Instructions:
         self._ctx, self._agent = ctx, agent
         self._project: Project | None = None
         self._folders: dict[Folder, None] = {}
-        self._at_start = self._revision = 0
+        self._at_start = self._revision = self._touched = 0
         self._located: set[str] = set()
         self._files: dict[Folder, File | None] = {}
         self._texts: dict[str, str] = {}
@@ -66,7 +66,9 @@ class Instructions:
     async def before_step(self, step: Step, next: Next[Step, list[Input] | None]) -> list[Input] | None:
         session = self._agent.session
         attached = [path for each in step.inputs for path in _attached(each.content)]
-        await self._locate([*session.fold(Touched).paths, *attached])
+        newly_touched = session.fold(Touched).paths[self._touched :]
+        await self._locate([*newly_touched, *attached])
+        self._touched += len(newly_touched)
         if self._revision != (revision := session.fold(Revision).seq):
             self._files, self._revision = {}, revision
         if len(self._files) < len(self._folders):

@@ -50,7 +50,11 @@ class LocalFs:
 
     async def list(self, path: str) -> list[str]:
         with os.scandir(path) as entries:
-            return sorted(entry.name + "/" * os.path.isdir(entry) for entry in entries)
+            return sorted(entry.name + "/" * _is_folder(entry) for entry in entries)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # `is_dir` raises for a link that loops
 
 
 def _write(path: str, data: bytes) -> None:

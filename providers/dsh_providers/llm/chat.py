@@ -45,7 +45,8 @@ class Chat(Exchange):
             if not (cached := message.encoded) or cached[0] != form:
                 cached = message.encoded = form, b"," + self._message(message)
             if pictures and message.role != "tool":
-                pieces, pictures = pieces + pictures, []
+                pieces += pictures
+                pictures = []
             if message.images and message.role == "tool":
                 result, _, picture = cached[1].partition(b"\n")
                 pieces.append(result)
