@@ -254,7 +254,7 @@ def test_the_selection_the_plan_and_the_look(desk, window):
 
 def test_text_streams_and_never_becomes_html(desk, window):
     window.start()
-    markup = f'<img src=x onerror="document.title=1"> <b>b</b> ![i]({desk.server.url}/i) [c](command:dsh.new) [j](javascript:1)'
+    markup = f'<img src=x onerror="a()"> <b>b</b> ![i]({desk.server.url}/i) [c](command:dsh.new) [j](javascript:1)'
     held = threading.Event()
     window.prompt(markup, call("read", file_path="<i>a</i>"), stream(chunk(content=markup + " so far"), held))
     window.shows("so far")
