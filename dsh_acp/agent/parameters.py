@@ -57,7 +57,7 @@ class Parameters:
 
 
 def _slim(node: Any, definitions: Json, open_names: tuple[str, ...]) -> Any:
-    """A schema is paid for in every request, and some servers refuse `$ref` and `anyOf`: keep what the model needs."""
+    """A schema is paid for in every request, and some servers refuse `$ref`, `anyOf` and `const`."""
     if isinstance(node, list):
         return [_slim(each, definitions, open_names) for each in node]
     if not isinstance(node, dict):
@@ -70,6 +70,8 @@ def _slim(node: Any, definitions: Json, open_names: tuple[str, ...]) -> Any:
     for key, value in node.items():
         if key == "properties":
             slim[key] = {name: _slim(each, definitions, open_names) for name, each in value.items()}
+        elif key == "const":
+            slim["enum"] = [value]
         elif key not in ("title", "$defs", "default") and (key, value) != ("additionalProperties", False):
             slim[key] = _slim(value, definitions, open_names)
     return slim
