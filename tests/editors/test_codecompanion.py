@@ -2,11 +2,13 @@
 
 import json
 import os
+import threading
 from pathlib import Path
 
 import pytest
 
 from dsh_acp.testing.script import call, say
+from support.model_server import chunk, stream
 
 CHAT = """
 local function chat() return require("codecompanion").last_chat() end
@@ -101,3 +103,32 @@ def test_a_missing_key_is_named(nvim):
         assert(vim.wait(20000, function() return said:find("dsh login") end), said)
     """
     nvim(lua, DEEPSEEK_API_KEY="", OPENAI_BASE_URL="")
+
+
+def test_stop_a_picker_and_a_past_session(desk, nvim):
+    desk.file("AGENTS.md", "Indent with tabs.\n")
+    desk.file(".cursorrules", "Be brief.\n")
+    held = threading.Event()
+    desk.server.script = [stream(chunk(content="So far"), held), say("Second answer.")]
+    lua = """
+        vim.cmd("Dsh First question") await("So far") press("q") idle()
+        send("Go on") await("Second answer.") idle()
+    """
+    nvim(CHAT + lua)
+    held.set()
+    sent = json.dumps(desk.server.last.body)
+    assert [sent.count(text) for text in ("Indent with tabs.", "Be brief.", "First question")] == [1, 1, 1]
+    assert json.loads(desk.run("sessions", "list", "--json").stdout)[0]["title"] == "First question"
+    lua = """
+        local function slash(name)
+          local config = require("codecompanion.config").interactions.chat.slash_commands[name]
+          require("codecompanion." .. config.path).new({ Chat = chat(), config = config, context = {} }):execute()
+        end
+        vim.ui.select = function(choices, _, pick) pick(choices[1], 1) end
+        vim.cmd.Dsh() soon(function() return chat().acp_connection and chat().acp_connection.session_id end)
+        slash("resume") await("Second answer.")
+        assert(chat().acp_connection:set_model("deepseek-official/deepseek-v4-pro"))
+        send("Third") await("Done.")
+    """
+    nvim(CHAT + lua)
+    assert desk.server.last.body["model"] == "deepseek-v4-pro" and "So far" in json.dumps(desk.server.last.body)

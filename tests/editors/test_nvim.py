@@ -72,8 +72,8 @@ def test_only_the_requests_of_dsh_are_taken_over(desk, nvim):
         function Connection:handle_incoming_request_or_notification() got = "passed on" end
         function Connection:send_result(_, result) got = result end
         function Connection:send_error(_, _, code) got = code end
-        same(require("dsh.requests").intercept({}), false)
-        same(require("dsh.requests").intercept(Connection), true)
+        same(require("dsh.connection").intercept({}), false)
+        same(require("dsh.connection").intercept(Connection), true)
         local function read(name, file)
           local connection = setmetatable({ adapter = { name = name } }, { __index = Connection })
           local request = { id = 1, method = "fs/read_text_file", params = { path = file } }

@@ -10,11 +10,25 @@ local function launch()
   return vim.json.decode(table.concat(vim.fn.readfile(file), "\n"))
 end
 
+---CodeCompanion puts its rules files before the prompt, whose first line is the session's title. Two of them dsh
+---reads by itself.
+local function form_messages(adapter, messages, capabilities)
+  local prompt, rules = {}, {}
+  for _, message in ipairs(messages) do
+    local file = tostring(message.context and message.context.id):match("^<rules>(.*)</rules>$")
+    if file ~= "AGENTS.md" and file ~= "CLAUDE.md" then
+      table.insert(file and rules or prompt, message)
+    end
+  end
+  local helpers = require("codecompanion.adapters.acp.helpers")
+  return helpers.form_messages(adapter, vim.list_extend(prompt, rules), capabilities)
+end
+
 ---The adapter. `overrides` is merged into it, as in `{ env = { DSH_MODEL = "openai/qwen3-coder" } }`.
 function M.adapter(overrides)
   local start = launch()
   -- Should CodeCompanion change so that we cannot serve buffers, dsh works on the disk and leaves them alone.
-  local served = require("dsh.requests").intercept(require("codecompanion.acp"))
+  local served = require("dsh.connection").intercept(require("codecompanion.acp"))
   return require("codecompanion.adapters.acp").extend({
     name = "dsh",
     formatted_name = "dsh",
@@ -36,7 +50,7 @@ function M.adapter(overrides)
       auth = function() -- without a key, `session/new` says what to do
         return true
       end,
-      form_messages = require("codecompanion.adapters.acp.helpers").form_messages,
+      form_messages = form_messages,
     },
   }, overrides)
 end

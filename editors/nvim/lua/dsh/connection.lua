@@ -1,4 +1,4 @@
--- Answers the requests of dsh that CodeCompanion would serve from the disk, or not at all.
+-- Mends CodeCompanion's connection to dsh: above all, answers what it would serve from the disk, or not at all.
 -- The connections of other adapters are left as they are.
 
 local buffers = require("dsh.buffers")
@@ -89,6 +89,17 @@ function M.intercept(Connection)
   intercepted = true
   for _, name in ipairs({ "connect_and_authenticate", "ensure_session" }) do
     Connection[name] = Connection[name] and one_at_a_time(Connection[name])
+  end
+
+  -- CodeCompanion would send a stopped prompt again with the next one, but dsh has kept it.
+  local notify = Connection.send_notification
+  function Connection:send_notification(method, params)
+    if self.adapter.name == "dsh" and method == "session/cancel" and self.chat then
+      for _, message in ipairs(self.chat.messages) do
+        message._meta = vim.tbl_extend("force", message._meta or {}, { sent = true })
+      end
+    end
+    return notify(self, method, params)
   end
 
   function Connection:handle_incoming_request_or_notification(message)
