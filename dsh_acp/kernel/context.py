@@ -140,7 +140,7 @@ class Context:
 
     def mount(self, plugin: Plugin, config: object = None, *, label: str = "", rank: int | None = None) -> Fiber:
         """Mount a child plugin. Its `rank` orders its listeners among others'; by default, later is higher."""
-        rank = next(self._tree.counter) if rank is None else rank
+        rank = max((each.rank + 1 for each in self._tree.fibers), default=0) if rank is None else rank
         fiber = Fiber(self._tree, plugin, plugin.configure(config), label or plugin.apply.__module__, rank)
         fiber.ctx = _changed(self, fiber=fiber)
         fiber.mounting = self.effect(f"plugin {fiber.label}", fiber.dispose)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import itertools
 import sys
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -37,8 +38,9 @@ def explain(error: BaseException, file: str) -> str:
 
 def run_source(source: bytes | str, file: str) -> ModuleType:
     # From source, and under a new name: a cached .pyc or module would hide an edit made in the same second.
-    module = ModuleType(f"dsh_plugin_{next(_serial)}")
-    module.__file__, sys.modules[module.__name__] = file, module
+    name = f"dsh_plugin_{next(_serial)}"
+    module = importlib.util.module_from_spec(ModuleSpec(name, SourceFileLoader(name, file)))
+    module.__file__, sys.modules[name] = file, module
     exec(compile(source, file, "exec", dont_inherit=True), vars(module))
     return module
 
