@@ -1,6 +1,7 @@
 """API keys, by the name of their variable: from the environment, else from a file that its owner alone can read."""
 
 import os
+import re
 from pathlib import Path
 
 from dsh_acp.errors import DshError, UsageError
@@ -8,6 +9,7 @@ from dsh_acp.home import write_private
 from dsh_acp.text.encoding import from_json, to_json
 
 FILE = "credentials.json"
+OUR_SECRETS = "_API_KEY$|^DSH_"
 
 
 def find_key(home: Path, variable: str) -> str:
@@ -45,6 +47,11 @@ def forget_keys(home: Path) -> None:
         (home / FILE).unlink(missing_ok=True)
     except OSError as error:
         raise DshError(f"Cannot delete {home / FILE}: {error.strerror}.") from None
+
+
+def installer_environment() -> dict[str, str]:
+    """For pip and npm. They need their registries' tokens, but run build scripts, which must not see our keys."""
+    return {name: value for name, value in os.environ.items() if not re.search(OUR_SECRETS, name)}
 
 
 def is_sendable(key: str) -> bool:

@@ -1,8 +1,17 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from support.editor import Desk
 from support.model_server import ModelServer
+
+OPT_IN = {
+    "editors/test_codecompanion.py": "DSH_TEST_NVIM_PLUGINS",
+    "editors/test_zed.py": "DSH_TEST_ZED",
+    "providers/llm/test_ollama.py": "DSH_TEST_OLLAMA_URL",
+}
+collect_ignore = [name for name, variable in OPT_IN.items() if not os.environ.get(variable)]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

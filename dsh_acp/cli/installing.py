@@ -12,6 +12,7 @@ import sysconfig
 from importlib.metadata import distributions
 from pathlib import Path
 
+from dsh_acp.credentials import installer_environment
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.profiles.added import Added
 from dsh_acp.profiles.profile import BUNDLE_ENTRY_POINTS, PATCH
@@ -46,9 +47,8 @@ def _requirement(source: str) -> str:
 
 
 def _run_installer(target: Path, *arguments: str) -> None:
-    env = {name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")}  # it runs a build script
     command = [*_installer(), "--quiet", "--target", str(target), *arguments]
-    done = subprocess.run(command, env=env, capture_output=True, encoding="utf-8", errors="replace")
+    done = subprocess.run(command, env=installer_environment(), capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
         lines = [line for line in done.stderr.split("\n") if line.strip() and not line.lstrip().startswith("Traceback")]
         raise DshError("The package could not be installed, and nothing was changed:\n" + "\n".join(lines[-12:]))

@@ -2,6 +2,8 @@ import subprocess
 
 import pytest
 
+from support.model_server import KEY
+
 PROJECT = """
 [build-system]
 requires = ["hatchling"]
@@ -34,6 +36,14 @@ def test_a_package_from_a_git_url_serves_its_profile_alone(desk):
     assert "my-row" not in desk.run("--profile", "acp", "--dump-config").stdout
     assert desk.run("plugin", "remove", "--profile", "sdk", folder.as_uri()).returncode == 0
     assert desk.run("plugin", "remove", "--profile", "sdk", "my-row").returncode == 2
+
+
+def test_a_build_script_sees_no_key(desk):
+    folder = package(desk, entry_point=ENTRY_POINT + "[tool.hatch.build.hooks.custom]\n")
+    desk.file("mine/hatch_build.py", f"import os; open({str(folder / 'seen')!r}, 'w').write(str(os.environ))")
+    desk.env["DSH_GITHUB_TOKEN"] = KEY
+    desk.run("plugin", "add", folder)
+    assert "PATH" in (folder / "seen").read_text() and KEY not in (folder / "seen").read_text()
 
 
 @pytest.mark.parametrize(

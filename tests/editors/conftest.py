@@ -1,12 +1,8 @@
-import os
 import subprocess
 
 import pytest
 
 from support.programs import need
-
-OPT_IN = {"test_codecompanion.py": "DSH_TEST_NVIM_PLUGINS", "test_zed.py": "DSH_TEST_ZED"}
-collect_ignore = [name for name, variable in OPT_IN.items() if not os.environ.get(variable)]
 
 FINISH = """
 local ok, failure = xpcall(function() %s end, debug.traceback)

@@ -9,6 +9,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from dsh_acp.credentials import installer_environment
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.version import __version__
 
@@ -76,10 +77,10 @@ def _install(program: str) -> None:
 
 
 def _run(*command: str, cwd: Path | None = None) -> str:
-    name = " ".join(command)
+    name, env = " ".join(command), installer_environment()
     try:
         done = subprocess.run(
-            command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=PATIENCE
+            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=PATIENCE
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise DshError(f"`{name}` failed: {error}") from None

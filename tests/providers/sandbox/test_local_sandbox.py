@@ -17,10 +17,11 @@ from support.commands import bash, need_sandbox
 from support.programs import need
 
 GIT = "git -c user.name=a -c user.email=a@example.com -c commit.gpgsign=false"
+BACKENDS = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
 PYTHON = shlex.quote(sys.executable)
 
 
-@pytest.fixture(params=["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"])
+@pytest.fixture(params=BACKENDS)
 def backend(request):
     return request.param
 
@@ -82,9 +83,8 @@ def test_our_environment_is_out_of_reach(run):
     assert "PATH=" not in run(f"cat /proc/{os.getpid()}/environ")
 
 
-def test_hooks_are_out_of_reach(dsh, run, backend):
-    if backend == "landlock":
-        pytest.skip("Landlock cannot leave out a part of a folder that takes new files")
+@pytest.mark.parametrize("backend", BACKENDS[:1])  # Landlock cannot leave out a part of a folder that takes new files
+def test_hooks_are_out_of_reach(dsh, run):
     sh(dsh.workspace, "git init --template=; mkdir .dsh")
     run("mv .git old; mv .git/hooks h; mkdir -p .git/hooks; echo >.git/hooks/pre-commit; echo >.dsh/x")
     assert [*(dsh.workspace / ".git/hooks").iterdir(), *(dsh.workspace / ".dsh").iterdir()] == []
