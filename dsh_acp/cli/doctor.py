@@ -91,7 +91,7 @@ async def _sandbox(ctx: Context) -> AsyncIterator[Finding]:
     elif sys.platform == "darwin":
         mend = "Start dsh outside any other sandbox, where /usr/bin/sandbox-exec can run."
     else:
-        mend = "Install bubblewrap and allow user namespaces, or use a kernel with Landlock (Linux 5.13 or later)."
+        mend = "Install bubblewrap and allow user namespaces, or use a kernel with Landlock (Linux 6.2 or later)."
     yield Finding("warn", "sandbox", f"None works, so each command asks. {mend}")
 
 
