@@ -48,6 +48,7 @@
     - {id: skill, name: dsh_tools.skills}
     - {id: mcp, name: dsh_tools.mcp}
     - {id: tool-web, name: dsh_tools.web}
+    - {id: tool-lsp, name: dsh_tools.lsp}
 
     # Delegation
     - {id: subagent, name: dsh_tools.subagent}

@@ -10,5 +10,6 @@
 - {id: skill, disabled: true}
 - {id: mcp, disabled: true}
 - {id: tool-web, disabled: true}
+- {id: tool-lsp, disabled: true}
 - {id: subagent, disabled: true}
 - {id: tool-run-code, disabled: true}

@@ -1,0 +1,63 @@
+"""The running servers. Sessions in one workspace share them, and the last to close stops them."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import anyio
+
+from dsh_acp.agent.agent import Agent
+from dsh_acp.kernel import Context, Effect
+from dsh_acp.seams.sandbox import Confinement
+
+from .config import LspConfig
+
+if TYPE_CHECKING:
+    from .server import Server
+
+
+class Place(NamedTuple):
+    name: str
+    roots: tuple[str, ...]
+    confinement: Confinement | None
+
+
+class Running(NamedTuple):
+    server: Server
+    task: Effect
+    users: set[Agent]
+
+
+class Pool:
+    def __init__(self, ctx: Context, config: LspConfig) -> None:
+        self._ctx, self._config = ctx, config
+        self._running: dict[Place, Running] = {}
+
+    def names_for(self, path: str) -> list[str]:
+        return [name for name, server in self._config.servers.items() if server.takes(path)]
+
+    async def server(self, name: str, agent: Agent) -> Server:
+        if "pygls.server" not in sys.modules:  # half a second, in which other sessions should go on
+            await anyio.to_thread.run_sync(importlib.import_module, "pygls.server", abandon_on_cancel=True)
+        from .server import Server
+
+        config, roots, user = self._config.servers[name], agent.workspace.real_roots, agent.root
+        # A server may run the project's code, such as a build script that the model wrote.
+        confined = config.sandbox and agent.mode.confined
+        place = Place(name, roots, Confinement(roots, agent.mode.edits == "refused") if confined else None)
+        if place not in self._running:
+            server = Server(self._ctx, name, config, roots, place.confinement)
+            self._running[place] = Running(server, self._ctx.spawn(f"language server {name}", server.run), set())
+        running = self._running[place]
+        if user not in running.users:
+            running.users.add(user)
+            self._ctx.within(user.scope).effect(f"use of {name}", partial(self._leave, place, user))
+        return running.server
+
+    async def _leave(self, place: Place, user: Agent) -> None:
+        self._running[place].users.remove(user)
+        if not self._running[place].users:
+            await self._running.pop(place).task.dispose()
