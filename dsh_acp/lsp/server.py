@@ -100,7 +100,8 @@ class Server:
             actions += prompts_for(text, params)
         if only := (params.get("context") or {}).get("only"):
             actions = [each for each in actions if any(_is_of_kind(each, kind) for kind in only)]
-        return actions
+        literals = self._client.can("textDocument", "codeAction", "codeActionLiteralSupport")
+        return actions if literals else [each["command"] for each in actions]
 
     def _execute(self, params: Json) -> None:
         """Answers at once: Emacs freezes until then, and Helix gives up after 20 seconds."""
