@@ -17,7 +17,8 @@ from statistics import median
 import psutil
 
 from dsh_acp.testing import call, say
-from support.editor import Desk, Editor, eventually
+from support.commands import eventually
+from support.editor import Desk, Editor
 from support.model_server import ModelServer
 from support.programs import DSH
 

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from support import postgres as postgresql
 from support.editor import Desk
 from support.model_server import ModelServer
 
@@ -32,3 +33,9 @@ def desk(tmp_path):
             editor.close()
     assert [fault for editor in desk.editors for fault in editor.faults] == []
     assert desk.broken_logs() == []
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgresql.serving() as server:
+        yield server

@@ -20,8 +20,8 @@ MODES = {
     mode.id: mode
     for mode in (
         Mode("ask", "Ask", "Each edit and command needs approval.", "ask", "ask"),
-        Mode("workspace-write", "Accept edits", "Edits in the workspace and sandboxed commands are free.", "free", "free"),
-        Mode("read-only", "Read only", "Nothing can be changed; commands run in a read-only sandbox.", "refused", "free"),
+        Mode("workspace-write", "Accept edits", "Workspace edits and sandboxed commands are free.", "free", "free"),
+        Mode("read-only", "Read only", "Nothing changes; commands run in a read-only sandbox.", "refused", "free"),
         Mode("plan", "Plan", "Read only, until a plan is approved through exit_plan_mode.", "refused", "free"),
         Mode("danger-full-access", "Full access", "Nothing asks, and there is no sandbox.", "free", "free", False),
     )

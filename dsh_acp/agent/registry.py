@@ -134,15 +134,18 @@ class Agents:
         for root in roots:
             found = await fs.stat(root) if posixpath.isabs(root) and "\0" not in root else None
             if found is None or found.kind != "directory":
-                raise UsageError(f"{root!r} is not the absolute path of a folder that exists.")
+                there = "" if fs.local else " on the remote host. Map it to one there, with `folders` in the row ssh"
+                raise UsageError(f"{root!r} is not the absolute path of a folder that exists{there}.")
         real_roots = tuple([await fs.resolve(root) for root in roots])
-        return Workspace(tuple(map(posixpath.normpath, roots)), real_roots, setup.buffers if fs.local else None)
+        if not fs.local:  # commands there know neither the editor's spelling nor its buffers
+            return Workspace(real_roots, real_roots)
+        return Workspace(tuple(map(posixpath.normpath, roots)), real_roots, setup.buffers)
 
 
 AGENTS = Key[Agents]("agents", "Creates, opens and closes agents.")
 
 
-@plugin(inject=[STORE], uses=[LOOP, TOOLS, PROMPT, MODELS, FS])
+@plugin(inject=[STORE, FS], uses=[LOOP, TOOLS, PROMPT, MODELS])
 def apply(ctx: Context) -> None:
     agents = Agents(ctx)
     ctx.effect("open agents", agents.close_all)

@@ -13,7 +13,7 @@ COMMANDS = {
     "login": "store the key of a model server",
     "doctor": "check the set-up, and say how to mend it",
     "setup": "configure zed, nvim or vscode",
-    "sessions": "list, show, search, export, verify or delete conversations",
+    "sessions": "list, show, search, export, verify, copy or delete conversations",
     "replay": "run a recorded session again, without a model",
     "plugin": "add, remove or list the plugins of a profile",
 }

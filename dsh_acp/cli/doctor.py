@@ -33,7 +33,7 @@ class Finding(NamedTuple):
 
 
 async def run(profile: Profile, arguments: list[str]) -> int:
-    about = "Check the config, key, server, sandbox, search and editors. Only the model's server is contacted."
+    about = "Check the config, key, server, sandbox, search and editors. It contacts only servers that you set."
     argparse.ArgumentParser("dsh doctor", description=about).parse_args(arguments)
     print(f"dsh {__version__}, Python {sys.version.split()[0]}, profile {profile.name}, home {profile.home}")
     status = 0
@@ -96,7 +96,12 @@ async def _sandbox(ctx: Context) -> AsyncIterator[Finding]:
 
 
 async def _search(ctx: Context) -> AsyncIterator[Finding]:
-    if (world := ctx.get(SUBPROCESS)) and (ripgrep := await world.which("rg")):
+    try:
+        ripgrep = await world.which("rg") if (world := ctx.get(SUBPROCESS)) else None
+    except OSError as error:
+        yield Finding("FAIL", "host", str(error))
+        return
+    if ripgrep:
         yield Finding("ok", "search", ripgrep)
     else:
         yield Finding("warn", "search", "There is no rg on PATH, so a slower search is used. Install ripgrep.")

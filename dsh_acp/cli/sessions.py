@@ -8,13 +8,14 @@ import sys
 import time
 
 from dsh_acp.agent.registry import AGENTS, Agents
-from dsh_acp.errors import StoreError, UsageError
+from dsh_acp.errors import SessionNotFound, StoreError, UsageError
 from dsh_acp.kernel import Context
 from dsh_acp.seams.store import Summary
 from dsh_acp.session.log import Session, iso_time
 from dsh_acp.session.structure import IDLE, Structure, check
 from dsh_acp.text.encoding import to_json
 
+from .copying import copy_session, find_store
 from .terminal import harmless
 from .transcript import as_html, as_markdown, entries
 
@@ -26,15 +27,19 @@ async def run(ctx: Context, arguments: list[str]) -> int:
     actions = parser.add_subparsers(dest="action", required=True)
     each = {
         action.__name__.strip("_"): (action, actions.add_parser(action.__name__.strip("_"), help=action.__doc__))
-        for action in (list_, show, search, export, verify, delete)
+        for action in (list_, show, search, export, verify, copy, delete)
     }
     each["list"][1].add_argument("--json", action="store_true", help="print a list of {id, cwd, title, updatedAt}")
     each["list"][1].add_argument("--cwd", metavar="FOLDER", help="only those that began in this folder")
     each["search"][1].add_argument("text", nargs="+", help="in any letter case")
     each["export"][1].add_argument("--format", choices=("md", "jsonl", "html"), default="md", type=str.lower)
-    for name, count in (("show", None), ("export", None), ("verify", "*"), ("delete", "+")):
+    for flag, name in (("--from", "source"), ("--to", "target")):
+        about = "jsonl, postgres, or the id of a store's row; by default the store in use"
+        each["copy"][1].add_argument(flag, dest=name, metavar="STORE", help=about)
+    each["copy"][1].add_argument("--all", action="store_true", help="every session, in place of ids")
+    for name, count in (("show", None), ("export", None), ("verify", "*"), ("copy", "*"), ("delete", "+")):
         each[name][1].add_argument("id", nargs=count)
-    options = parser.parse_args(arguments)
+    options = parser.parse_args(arguments, argparse.Namespace(ctx=ctx))
     if (agents := ctx.get(AGENTS)) is None:
         raise UsageError("This profile has no row that provides the service agents.")
     return await each[options.action][0](agents, options) or 0
@@ -104,6 +109,26 @@ async def verify(agents: Agents, options: argparse.Namespace) -> int | None:
         except StoreError as error:
             print(f"dsh: {error}", file=sys.stderr)
             status = 1
+    return status
+
+
+async def copy(agents: Agents, options: argparse.Namespace) -> int | None:
+    """copy to or from another store, with subagents' logs"""
+    if options.all == bool(options.id):
+        raise UsageError("Give the ids of the sessions to copy, or else --all.")
+    source, target = [await find_store(options.ctx, name) for name in (options.source, options.target)]
+    if source is target:
+        raise UsageError("Both ends are the store in use. Name another with --from or --to, such as jsonl or postgres.")
+    stored, status = (await source.list())[::-1], 0  # oldest first, which keeps their order
+    wanted = list(dict.fromkeys(options.id)) or [each.id for each in stored]
+    await target.list()  # one that cannot be reached is reported once
+    for session_id in wanted:
+        wanted += [each.id for each in stored if each.parent == session_id and each.id not in wanted]
+        try:
+            print(f"{session_id}  {await copy_session(await source.read(session_id), target)}")
+        except (StoreError, SessionNotFound) as error:
+            print(f"dsh: {error}", file=sys.stderr)
+            status = max(status, error.exit_status)
     return status
 
 

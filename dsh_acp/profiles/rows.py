@@ -17,7 +17,7 @@ KEYS: dict[str, tuple[type, str]] = {
     "config": (dict, "a mapping of keys to values"),
     "disabled": (bool, "true or false"),
 }
-SECRET_KEY = r"(?i)(key|token|secret|password|passwd|authorization|credentials?|headers|^env)$"
+SECRET_KEY = r"(?i)(key|token|secret|password|passwd|authorization|credentials?|dsn|headers|^env)$"
 SECRET_TEXT = r"(?i)(?<=://)[^/\s]+(?=@)|(?:(?<=password=)|(?<=token=)|(?<=key=)|(?<=bearer ))[^\s&]+|\bsk-[\w-]{8,}"
 
 

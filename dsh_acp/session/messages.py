@@ -74,7 +74,7 @@ def _block_text(block: Json) -> str:
     if block["type"] != "file":
         return str(block.get("text", ""))
     place = block.get("path") or block["uri"]
-    lines = " lines=\"{}-{}\"".format(*block["lines"]) if "lines" in block else ""
+    lines = ' lines="{}-{}"'.format(*block["lines"]) if "lines" in block else ""
     if "text" not in block:
         return f'<mention path="{place}"{lines}/>'
     return f'<attachment path="{place}"{lines}>\n{block["text"]}\n</attachment>'

@@ -6,7 +6,8 @@ import threading
 import pytest
 
 from dsh_acp.testing import call, say
-from support.editor import Refused, eventually
+from support.commands import eventually
+from support.editor import Refused
 from support.model_server import chunk, stream
 from support.programs import DSH
 

@@ -4,7 +4,8 @@ import threading
 import pytest
 
 from dsh_acp.testing import call, say
-from support.editor import Refused, eventually
+from support.commands import eventually
+from support.editor import Refused
 
 EDIT = [call("read", file_path="a.txt"), call("edit", file_path="a.txt", old_string="alpha", new_string="beta")]
 

@@ -3,7 +3,8 @@ import threading
 import pytest
 
 from dsh_acp.testing import call, say
-from support.editor import Refused, eventually
+from support.commands import eventually
+from support.editor import Refused
 
 DELEGATE = call("subagent", description="Write", prompt="Write a.txt.")
 

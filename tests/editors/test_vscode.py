@@ -14,7 +14,7 @@ import pytest
 
 from dsh_acp.seams.llm import Reply
 from dsh_acp.testing.script import call, say, together
-from support.editor import eventually
+from support.commands import eventually
 from support.model_server import KEY, chunk, failure, stream
 from support.programs import need
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from dsh_acp.testing.script import call, say
-from support.editor import eventually
+from support.commands import eventually
 from support.programs import need
 
 pytestmark = pytest.mark.timeout(300)

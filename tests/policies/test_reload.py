@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from dsh_acp.testing import call
-from support.editor import eventually
+from support.commands import eventually
 
 ROW = "- insert: [{id: mine, name: ./mine.py}]\n"
 PLUGIN = """
@@ -54,7 +54,7 @@ def test_a_saved_plugin_or_patch_is_in_use_at_the_next_step(desk, editor):
         (PLUGIN.format("two") + "    1 / 0", ROW, "ZeroDivisionError"),
         (None, ROW + "- id: [", "cordis.patch.yml"),
         (None, ROW + "- {id: tool-fs, config: {readLimt: 1}}", "readLimt"),
-        (None, ROW + "- {id: fs-local, disabled: true}", "needs the service fs"),
+        (None, ROW + "- {id: documents, disabled: true}", "needs the service documents"),
         (None, ROW + "- {id: session-persistence-jsonl, disabled: true}", "Restart needed"),
         (None, ROW + "- {id: acp, config: {defaultMode: plan}}", "Restart needed"),
     ],

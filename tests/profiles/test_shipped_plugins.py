@@ -8,6 +8,7 @@ from dsh_acp.profiles.loader import LOADER, boot, load_row
 from dsh_acp.profiles.profile import BUNDLES, Profile
 
 PROFILES = sorted({path.stem for path in BUNDLES.glob("*.yml")} - {"base"})
+RIVALS = ("session-persistence-postgres", "ssh")  # they cannot start beside the rows that they replace
 
 
 def census(ctx):
@@ -32,6 +33,7 @@ async def test_each_shipped_plugin_leaves_nothing_behind(name, tmp_path):
     async with boot(profile) as ctx:
         loader = ctx.get(LOADER)
         rows = [(rank, row) for rank, row in enumerate(loader.rows) if name == "acp" or row.source.stem != "base"]
+        rows = [(rank, row) for rank, row in rows if row.id not in RIVALS]
         assert rows
         for rank, row in rows:
             if not row.disabled:

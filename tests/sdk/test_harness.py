@@ -10,7 +10,7 @@ import pytest
 
 from dsh_acp import AsyncDeepSeekHarness, AuthRequired, DeepSeekHarness, ServerExited, TurnFailed, UsageError
 from dsh_acp.testing import call, say, together
-from support.editor import eventually
+from support.commands import eventually
 from support.model_server import BREAK, chunk, failure, stream
 
 

@@ -20,11 +20,13 @@ def need_sandbox(dsh):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("this sandbox does not work here")
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 20
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return condition()
+def eventually(condition, seconds=20):
+    """Wait for a condition to hold, and return its value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return value
 
 
 class Sleeper:

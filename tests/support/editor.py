@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import threading
-import time
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
@@ -38,15 +37,6 @@ class Refused(Exception):
     def __init__(self, error):
         super().__init__(error["message"])
         self.code = error["code"]
-
-
-def eventually(condition, seconds=20):
-    """Wait for a condition to hold, and return its value."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
-    return value
 
 
 def choose(kind):

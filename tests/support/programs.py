@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import sys
 from pathlib import Path
 
@@ -15,3 +16,8 @@ def need(program):
     if os.environ.get("CI") == "true":
         pytest.fail(f"{program} must be installed in CI")
     pytest.skip(f"{program} is not installed")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

@@ -10,7 +10,7 @@ import pytest
 from dsh_acp.errors import UsageError
 from dsh_acp.testing import call
 from dsh_tools.mcp.portable import portable_name, portable_schema
-from support.editor import eventually
+from support.commands import eventually
 
 SERVER = str(Path(__file__).parents[1] / "support/mcp_server.py")
 STDIO = {"command": sys.executable, "args": [SERVER, "stdio"]}

@@ -1,7 +1,7 @@
 import pytest
 
 from dsh_acp.testing import call
-from support.editor import eventually
+from support.commands import eventually
 
 SKILL = "---\nname: notes\ndescription: Writes notes.\nwhenToUse: At a release.\n---\n\nThe café body.\n"
 LISTED = "- notes: Writes notes. When to use: At a release."

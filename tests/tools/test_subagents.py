@@ -7,7 +7,8 @@ import anyio
 import pytest
 
 from dsh_acp.testing import call, say, together
-from support.editor import choose, eventually
+from support.commands import eventually
+from support.editor import choose
 from support.programs import DSH
 
 CONTROL = "- {id: subagent-control, disabled: false}"

@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from dsh_acp.testing import call, say, together
-from support.editor import eventually
+from support.commands import eventually
 from support.model_server import ModelServer, document, failure, stream
 from support.programs import DSH
 

@@ -8,6 +8,7 @@
     - {id: commands, name: dsh_acp.agent.commands}
     - {id: persona, name: dsh_acp.policies.persona}
     - {id: session-persistence-jsonl, name: dsh_providers.store.jsonl}
+    - {id: session-persistence-postgres, name: dsh_providers.store.postgres, disabled: true}
 
     # Models
     - {id: llm, name: dsh_acp.agent.models}

@@ -112,7 +112,9 @@ async def _folder(call: Call, workdir: str) -> str:
     folder = posixpath.normpath(posixpath.join(call.agent.workspace.cwd, workdir))
     try:
         found = await call.ctx[FS].stat(folder)
-    except (OSError, ValueError):
+    except OSError as error:
+        raise ToolError("COMMAND_NOT_STARTED", f"{error}. Try again, or tell the user.") from None
+    except ValueError:
         found = None
     if found is None or found.kind != "directory":
         raise ToolError("FS_NOT_FOUND", f"There is no folder {folder!r}. Give a workdir that exists.")
