@@ -19,6 +19,14 @@ class StoreError(DshError):
     """A session's log cannot be read or written."""
 
 
+class Unreachable(DshError, ConnectionError):
+    """The execution world cannot be reached. A tool takes it as any `OSError`, and elsewhere it ends the turn."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.strerror = message.rstrip(".")
+
+
 class SessionNotFound(UsageError):
     def __init__(self, session_id: str) -> None:
         super().__init__(f"There is no session {session_id!r}. `dsh sessions list` shows those that exist.")

@@ -6,10 +6,13 @@ import codecs
 import io
 import os
 import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from dsh_acp.agent.agent import Agent
+from dsh_acp.errors import Unreachable
 from dsh_acp.seams.documents import is_under
 from dsh_acp.seams.fs import Fs, Stat
 from dsh_acp.session.log import Event
@@ -50,6 +53,16 @@ class _ThisMachine:
         return sorted(each.name + "/" * os.path.isdir(each) for each in Path(path).iterdir())
 
 
+@contextmanager
+def _if_readable() -> Iterator[None]:
+    try:
+        yield
+    except Unreachable:  # the files are still there, so the model must not go on without them
+        raise
+    except OSError:
+        pass
+
+
 class Shelf(NamedTuple):
     """Files of the user's own, or those of a project, which must not lead out of `fence`."""
 
@@ -57,16 +70,14 @@ class Shelf(NamedTuple):
     fence: str | None = None
 
     async def names(self, folder: str) -> list[str]:
-        try:
+        with _if_readable():
             return await self.fs.list(folder)
-        except OSError:
-            return []
+        return []
 
     async def stat(self, path: str) -> Stat | None:
-        try:
+        with _if_readable():
             return await self.fs.stat(path)
-        except OSError:
-            return None
+        return None
 
     async def resolve(self, path: str) -> str:
         real = await self.fs.resolve(path)
@@ -88,6 +99,8 @@ class Shelf(NamedTuple):
             data = await self.fs.read(real, 0, most_bytes)
             if "\0" not in (text := decoder.decode(data, final=len(data) < most_bytes)):
                 return text
+        except Unreachable:
+            raise
         except OSError as error:
             raise Unusable(f"cannot be read: {error.strerror or error}") from None
         except UnicodeDecodeError:

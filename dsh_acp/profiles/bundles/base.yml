@@ -21,6 +21,7 @@
     - {id: fs-local, name: dsh_providers.fs.local}
     - {id: documents, name: dsh_providers.fs.documents}
     - {id: subprocess-local, name: dsh_providers.subprocess.local}
+    - {id: ssh, name: dsh_providers.ssh, disabled: true}
     - {id: sandbox, name: dsh_providers.sandbox.local}
 
     # Policies

@@ -1,6 +1,10 @@
-"""Tells the variables that hold keys or tokens from those that a command needs."""
+"""What a child inherits: no keys or tokens. It runs on SSH hosts too, and so uses the standard library alone."""
 
+from __future__ import annotations
+
+import os
 import re
+from fnmatch import fnmatchcase
 
 _SECRET_NAME = r"""(?ix)
     (KEYS?|TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|COOKIE) \d* (?![a-z])
@@ -14,6 +18,25 @@ _SECRET_VALUE = (
 )
 
 
-def looks_secret(name: str, value: str) -> bool:
+def for_children(passed: list[str], hidden: list[str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if _named(name, passed) or not (_named(name, hidden) or _looks_secret(name, value))
+    }
+
+
+def which(program: str) -> str | None:
+    import shutil
+
+    found = shutil.which(program)
+    return found and os.path.abspath(found)
+
+
+def _named(name: str, patterns: list[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _looks_secret(name: str, value: str) -> bool:
     named = re.search(_SECRET_NAME, name) and not re.fullmatch(_HARMLESS_NAME, name)
     return bool(named or re.match(_SECRET_VALUE, value))

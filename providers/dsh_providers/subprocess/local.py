@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
-from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
 
 import anyio
 
@@ -14,15 +12,28 @@ from dsh_acp.agent.models import MODELS
 from dsh_acp.kernel import Config, Context, plugin
 from dsh_acp.seams.subprocess import SUBPROCESS, Process, Wiring
 
-from .environment import looks_secret
+from .child import Child
+from .environment import for_children, which
 
-if TYPE_CHECKING:
-    from .process import LocalProcess
+WATCHDOG = os.path.join(os.path.dirname(__file__), "watchdog.py")
 
 
 class SubprocessConfig(Config):
     pass_env: list[str] = field(default_factory=list)  # names, or patterns such as `AWS_*`, that children do get
     hide_env: list[str] = field(default_factory=list)  # more that they do not
+
+
+class LocalProcess(Child):
+    def __init__(
+        self, cwd: str, env: Mapping[str, str], wiring: Wiring, on_close: Callable[[LocalProcess], None]
+    ) -> None:
+        super().__init__([WATCHDOG], cwd, env, wiring)
+        self._on_close = on_close
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await super().aclose()
+        self._on_close(self)
 
 
 class LocalSubprocess:
@@ -33,8 +44,6 @@ class LocalSubprocess:
     async def spawn(
         self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str] | None = None, wiring: Wiring = "output"
     ) -> Process:
-        from .process import LocalProcess
-
         inherited = self._inherited()
         process = LocalProcess(cwd, inherited, wiring, self._running.discard)
         self._running.add(process)
@@ -46,10 +55,7 @@ class LocalSubprocess:
         return process
 
     async def which(self, program: str) -> str | None:
-        import shutil
-
-        found = shutil.which(program)
-        return found and os.path.abspath(found)
+        return which(program)
 
     async def close_all(self) -> None:
         async with anyio.create_task_group() as tasks:
@@ -59,16 +65,7 @@ class LocalSubprocess:
     def _inherited(self) -> dict[str, str]:
         models = self._ctx.get(MODELS)
         keys = [getattr(each, "key_variable", "") for each in models.all()] if models else []  # any name may hold one
-        hidden = [*keys, *self._config.hide_env]
-        return {
-            name: value
-            for name, value in os.environ.items()
-            if _named(name, self._config.pass_env) or not (_named(name, hidden) or looks_secret(name, value))
-        }
-
-
-def _named(name: str, patterns: list[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+        return for_children(self._config.pass_env, [*keys, *self._config.hide_env])
 
 
 @plugin(config=SubprocessConfig)

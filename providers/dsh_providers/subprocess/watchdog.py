@@ -5,11 +5,13 @@ its exit status. When the socket closes, which also happens when `dsh` is killed
 orphans are handed to it, so neither `setsid` nor a double fork escapes. It exits when no descendant is left.
 """
 
+import fcntl
 import marshal
 import os
 import select
 import signal
 import sys
+import termios
 import time
 
 GRACE = 0.3  # seconds between SIGTERM and SIGKILL, in which git, for one, removes its locks
@@ -48,7 +50,9 @@ class Watchdog:
         self.child = os.fork()
         if not self.child:
             try:
-                os.login_tty(os.dup(0)) if terminal else os.setsid()
+                os.setsid()
+                if terminal:
+                    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
                 for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
                     signal.signal(ignored_by_python, signal.SIG_DFL)
                 os.execvpe(argv[0], argv, env)

@@ -1,71 +1,33 @@
-"""A child on this machine, under a watchdog of its own."""
+"""A child under a watchdog of its own. It runs on SSH hosts too, and so uses the standard library alone."""
 
 from __future__ import annotations
 
+import asyncio
 import errno
+import fcntl
 import marshal
 import os
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import termios
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 
-import anyio
+from .channel import Channel
 
-from dsh_acp.seams.subprocess import Wiring
-
-WATCHDOG = os.path.join(os.path.dirname(__file__), "watchdog.py")
-TERMINAL_SIZE = (40, 120)
+TERMINAL_SIZE = struct.pack("4H", 40, 120, 0, 0)
 CLOSE_DEADLINE = 3  # seconds
 KILLED = 128 + signal.SIGKILL
 
 
-class Channel:
-    """Our end of a pipe, a socket or a terminal. One that is closed reads as ended."""
-
-    def __init__(self, fd: int | None = None) -> None:
-        self._fd = fd
-        self._writing = anyio.Lock(fast_acquire=True)
-        if fd is not None:
-            os.set_blocking(fd, False)
-
-    async def read(self) -> bytes:
-        with suppress(anyio.ClosedResourceError, OSError):  # a terminal ends with EIO
-            while self._fd is not None:
-                await anyio.wait_readable(self._fd)
-                with suppress(BlockingIOError):
-                    return b"" if self._fd is None else os.read(self._fd, 1 << 16)
-        return b""
-
-    async def write(self, data: bytes) -> None:
-        rest = memoryview(data)
-        async with self._writing:
-            while rest:
-                if self._fd is None:
-                    raise BrokenPipeError(errno.EPIPE, "The process takes no input")
-                try:
-                    rest = rest[os.write(self._fd, rest) :]
-                except BlockingIOError:
-                    with suppress(anyio.ClosedResourceError):
-                        await anyio.wait_writable(self._fd)
-
-    def close(self) -> None:
-        if (fd := self._fd) is not None:
-            self._fd = None
-            anyio.notify_closing(fd)
-            os.close(fd)
-
-
-class LocalProcess:
-    def __init__(
-        self, cwd: str, env: Mapping[str, str], wiring: Wiring, on_close: Callable[[LocalProcess], None]
-    ) -> None:
-        """Starts the watchdog, with `env` as its own environment. `start` then starts the child."""
-        self._wiring, self._on_close = wiring, on_close
-        self._reports, self._listening, self._ended = b"", anyio.Lock(fast_acquire=True), False
+class Child:
+    def __init__(self, watchdog: Sequence[str], cwd: str, env: Mapping[str, str], wiring: str) -> None:
+        """Starts Python with the arguments `watchdog`, in the environment `env`. `start` then starts the child."""
+        self._wiring = wiring
+        self._reports, self._listening, self._ended = b"", asyncio.Lock(), False
         self._stdin = self._stdout = self._stderr = self._control = Channel()
         with ExitStack() as theirs, ExitStack() as on_failure:
             self._socket, far_end = socket.socketpair()
@@ -74,7 +36,7 @@ class LocalProcess:
             self._control = Channel(os.dup(self._socket.fileno()))
             stdin, stdout, stderr = self._wire(theirs)
             self._watchdog = subprocess.Popen(
-                [sys.executable, "-I", "-S", WATCHDOG, str(far_end.fileno())],
+                [sys.executable, "-I", "-S", *watchdog, str(far_end.fileno())],
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
@@ -118,11 +80,10 @@ class LocalProcess:
     async def aclose(self) -> None:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
-        with anyio.move_on_after(CLOSE_DEADLINE, shield=True):
-            await self.wait_for_all()
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self.wait_for_all(), CLOSE_DEADLINE)
         self._bury_watchdog()
         self._close_channels()
-        self._on_close(self)
 
     def _wire(self, theirs: ExitStack) -> tuple[int, int, int]:
         """Opens our ends, and returns the child's."""
@@ -134,7 +95,7 @@ class LocalProcess:
         if self._wiring == "terminal":
             self._stdout, terminal = pair(*os.openpty())
             self._stdin = self._stdout
-            termios.tcsetwinsize(terminal, TERMINAL_SIZE)
+            fcntl.ioctl(terminal, termios.TIOCSWINSZ, TERMINAL_SIZE)
             return terminal, terminal, terminal
         self._stdout, stdout = pair(*os.pipe())
         if self._wiring == "output":

@@ -1,0 +1,105 @@
+"""The host's end of the connection. It arrives as source, and needs only the standard library of Python 3.9."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from dsh_providers.fs.disk import Disk
+from dsh_providers.subprocess.channel import Channel
+from dsh_providers.subprocess.child import Child
+from dsh_providers.subprocess.environment import for_children, which
+
+from .wire import GREETING, SILENCE, decode, describe, encode, lines
+
+# In a variable, since `pkill -f` would find its words in a command line.
+WATCHDOG = ["-c", "import os; exec(os.environ['DSH_WATCHDOG'])"]
+BUSY, BATCH, LINGER = 2**12, 2**20, 0.005  # bytes, bytes, seconds
+
+
+class Helper:
+    """Each public method is a request."""
+
+    def __init__(self, watchdog: str, env: dict[str, str], passed: list[str], hidden: list[str]) -> None:
+        os.environ.update({name: os.path.expandvars(value) for name, value in env.items()})
+        self._watchdog, self._inherited = watchdog, for_children([*passed, *env], hidden)
+        self._children: dict[int, Child] = {}
+        self._folder = ""
+
+    async def ping(self) -> None:
+        pass
+
+    async def fs(self, method: str, *arguments: object) -> object:
+        return await asyncio.to_thread(getattr(Disk(), method), *arguments)
+
+    async def keep(self, name: str, data: bytes) -> str:
+        """Store a file for as long as the connection lasts."""
+        if not os.path.isdir(self._folder):
+            self._folder = os.path.realpath(tempfile.mkdtemp(prefix="dsh-"))
+        await self.fs("write", path := os.path.join(self._folder, name), data)
+        return path
+
+    async def which(self, program: str) -> str | None:
+        return which(program)
+
+    async def spawn(self, number: int, argv: list[str], cwd: str, env: dict[str, str], wiring: str) -> None:
+        own = {**self._inherited, "DSH_WATCHDOG": self._watchdog}
+        child = self._children[number] = Child(WATCHDOG, cwd, own, wiring)
+        await child.start(argv, {**self._inherited, "PWD": cwd, **env})
+
+    async def child(self, number: int, method: str, *arguments: object) -> object:
+        call = getattr(self._children[number], method)
+        return await (_batch(call) if method in ("read", "read_errors") else call(*arguments))
+
+    async def close(self, number: int) -> int:
+        await (child := self._children.pop(number)).aclose()
+        return await child.wait()
+
+    async def end(self) -> None:
+        await asyncio.gather(*(child.aclose() for child in self._children.values()))
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+async def _batch(read: Callable[[], Awaitable[bytes]]) -> bytes:
+    """From a busy process, more than its pipe holds: each answer costs a round trip."""
+    data = bytearray(await read())
+
+    async def fill() -> None:
+        while len(data) < BATCH and (piece := await read()):
+            data.extend(piece)
+
+    if len(data) >= BUSY:
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(fill(), LINGER)
+    return bytes(data)
+
+
+async def _serve(helper: Helper) -> None:
+    requests, answers = Channel(0), Channel(1)
+    running: set[asyncio.Task[None]] = set()
+
+    async def answer(number: int, method: str, *arguments: object) -> None:
+        try:
+            line = encode(number, None, await getattr(helper, method)(*arguments))
+        except Exception as error:
+            line = encode(number, describe(error), None)
+        with suppress(OSError):
+            await answers.write(line)
+
+    await answers.write(b"\n%b\n" % GREETING)
+    try:
+        with suppress(asyncio.TimeoutError):  # a network that has gone closes nothing
+            async for line in lines(lambda: asyncio.wait_for(requests.read(), SILENCE)):
+                running.add(task := asyncio.create_task(answer(*decode(line))))
+                task.add_done_callback(running.remove)
+    finally:
+        await helper.end()
+
+
+def main(settings: dict[str, Any]) -> None:
+    asyncio.run(_serve(Helper(**settings)))

@@ -1,0 +1,54 @@
+"""The command that reaches the host, and the program that it is given there."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from importlib.resources import files
+
+from .config import SshConfig
+
+# For each option `ssh` takes the first value, so neither `args` nor a config file can undo these.
+FIXED = [
+    "StrictHostKeyChecking=yes",
+    "BatchMode=yes",  # nobody is there to answer
+    "ControlMaster=no",  # or the user's other connections would die with ours
+    "ClearAllForwardings=yes",
+    "RemoteCommand=none",
+    "RequestTTY=no",
+]
+DEFAULTS = ["ConnectTimeout=15", "ServerAliveInterval=10", "ServerAliveCountMax=3"]
+# Each comes after those that it imports.
+MODULES = "fs/disk subprocess/channel subprocess/child subprocess/environment ssh/wire ssh/helper"
+RECEIVE = (
+    "import json, sys; "
+    'sys.version_info < (3, 9) and sys.exit("dsh needs Python 3.9 or later here"); '
+    "exec(json.loads(sys.stdin.readline()))"
+)
+LOAD = """
+for name, source in {modules!r}.items():
+    module = sys.modules[name] = type(sys)(name)
+    module.__package__ = name.rpartition(".")[0]
+    exec(compile(source, name, "exec"), vars(module))
+module.main({settings!r})
+"""
+
+
+def command(config: SshConfig) -> list[str]:
+    python = [config.python] if isinstance(config.python, str) else config.python
+    options = [*(f"-o{each}" for each in FIXED), *map(str, config.args), *(f"-o{each}" for each in DEFAULTS)]
+    return ["ssh", *options, "--", config.host, shlex.join([*python, "-I", "-S", "-X", "utf8", "-c", RECEIVE])]
+
+
+def program(config: SshConfig) -> bytes:
+    def source(name: str) -> str:
+        return files("dsh_providers").joinpath(f"{name}.py").read_text("utf-8")
+
+    modules = {f"dsh_providers.{name.replace('/', '.')}": source(name) for name in MODULES.split()}
+    settings = {
+        "watchdog": source("subprocess/watchdog"),
+        "env": {name: str(value) for name, value in config.env.items()},
+        "passed": config.pass_env,
+        "hidden": config.hide_env,
+    }
+    return json.dumps(LOAD.format(modules=modules, settings=settings)).encode() + b"\n"

@@ -1,0 +1,144 @@
+"""Requests to the host, over one `ssh` process that is started when it is needed and again when it was lost."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from contextlib import aclosing, suppress
+from typing import Any
+
+import anyio
+
+from dsh_acp.errors import Unreachable
+from dsh_acp.kernel import task_group
+from dsh_acp.seams.subprocess import Process, Subprocess
+
+from .config import SshConfig
+from .launch import command, program
+from .wire import GREETING, HEARTBEAT, decode, encode, lines, rebuild
+
+START_DEADLINE, END_DEADLINE = 60, 3  # seconds
+COMPLAINT = 400  # bytes of what `ssh` says last
+
+
+class Answer:
+    """A wait that is cancelled can be made again."""
+
+    def __init__(self) -> None:
+        self._settled, self._value = anyio.Event(), None
+        self._error: Exception | None = None
+
+    def settle(self, error: Exception | None, value: Any = None) -> None:
+        self._error, self._value = error, value
+        self._settled.set()
+
+    async def wait(self) -> Any:
+        await self._settled.wait()
+        if self._error:
+            raise self._error
+        return self._value
+
+
+class Link:
+    """One connection. It takes requests before it is made, and fails them all when it ends."""
+
+    def __init__(self, config: SshConfig) -> None:
+        self._config, self._numbers, self._greeted = config, itertools.count(), anyio.Event()
+        self._outbox, self._queued = anyio.create_memory_object_stream[bytes](math.inf)
+        self._pending: dict[int, Answer] = {}
+        self._complaint = b""
+        self.lost = ""  # why
+
+    def ask(self, method: str, *arguments: object) -> Answer:
+        answer = Answer()
+        if self.lost:
+            answer.settle(Unreachable(self.lost))
+        else:
+            self._outbox.send_nowait(encode(number := next(self._numbers), method, *arguments))
+            self._pending[number] = answer
+        return answer
+
+    async def run(self, local: Subprocess) -> None:
+        try:
+            async with aclosing(await local.spawn(command(self._config), cwd="/", wiring="pipes")) as ssh:
+                await self._converse(ssh)
+        except OSError as error:
+            self._complaint = f"ssh cannot be started: {error.strerror}".encode()
+        finally:
+            self.end()
+
+    def end(self) -> None:
+        host, cause = self._config.host, " ".join(self._complaint.decode(errors="replace").split()).rstrip(".")
+        if self._greeted.is_set():
+            self.lost = f"The connection to {host} was lost. What was under way may or may not have been done."
+        else:
+            advice = f"Check that `ssh {host}` logs in without a question, and finds Python there."
+            self.lost = f"Cannot reach {host} over SSH: {cause or 'it did not answer'}. {advice}"
+        self._outbox.close()
+        self._queued.close()
+        while self._pending:
+            self._pending.popitem()[1].settle(Unreachable(self.lost))
+
+    async def _converse(self, ssh: Process) -> None:
+        try:
+            async with task_group() as tasks:
+                tasks.start_soon(self._send, ssh)
+                tasks.start_soon(self._beat)
+                tasks.start_soon(self._listen, ssh)
+                tasks.cancel_scope.deadline = anyio.current_time() + START_DEADLINE
+                with suppress(ValueError, TypeError, KeyError):  # whatever speaks there is not our helper
+                    await self._receive(ssh, tasks.cancel_scope)
+                tasks.cancel_scope.cancel()
+        finally:
+            with anyio.move_on_after(END_DEADLINE, shield=True):  # the helper ends its children first
+                await ssh.close_stdin()
+                await self._listen(ssh)
+
+    async def _receive(self, ssh: Process, starting: anyio.CancelScope) -> None:
+        async for line in lines(ssh.read):
+            if self._greeted.is_set():
+                number, error, value = decode(line)
+                failure = rebuild(*error) if error else None
+                self._pending.pop(number).settle(failure, value)
+            elif line == GREETING:
+                starting.deadline = math.inf
+                self._greeted.set()
+
+    async def _send(self, ssh: Process) -> None:
+        with suppress(OSError):  # it has ended, which `_receive` sees too
+            await ssh.write(program(self._config))
+            await self._greeted.wait()  # until then, what follows the program would be swallowed with it
+            async for line in self._queued:
+                await ssh.write(line)
+
+    async def _beat(self) -> None:
+        while True:
+            await anyio.sleep(HEARTBEAT)
+            self.ask("ping")
+
+    async def _listen(self, ssh: Process) -> None:
+        while data := await ssh.read_errors():
+            self._complaint = (self._complaint + data)[-COMPLAINT:]
+
+
+class Host:
+    def __init__(self, config: SshConfig, local: Subprocess) -> None:
+        self._config, self._local = config, local
+        self._link, self._wanted = Link(config), anyio.Event()
+
+    @property
+    def link(self) -> Link:
+        self._wanted.set()
+        return self._link
+
+    async def call(self, method: str, *arguments: object) -> Any:
+        return await self.link.ask(method, *arguments).wait()
+
+    async def serve(self) -> None:
+        try:
+            while True:
+                await self._wanted.wait()
+                await self._link.run(self._local)
+                self._link, self._wanted = Link(self._config), anyio.Event()
+        finally:
+            self._link.end()
