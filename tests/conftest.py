@@ -3,9 +3,10 @@ import os
 import pytest
 from hypothesis import settings
 
-from support import postgres as postgresql
 from support.editor import Desk
 from support.model_server import ModelServer
+from support.postgres import running_postgres
+from support.sshd import running_sshd
 
 OPT_IN = {
     "editors/test_codecompanion.py": "DSH_TEST_NVIM_PLUGINS",
@@ -37,5 +38,11 @@ def desk(tmp_path):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with postgresql.serving() as server:
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def sshd(tmp_path_factory):
+    with running_sshd(tmp_path_factory.mktemp("sshd")) as server:
         yield server

@@ -66,7 +66,7 @@ def _slim(node: Any, definitions: Json, open_names: tuple[str, ...]) -> Any:
         return {} if name in open_names else _slim(definitions[name], definitions, (*open_names, name))
     if len(choices := [each for each in node.get("anyOf", ()) if each != {"type": "null"}]) == 1:
         return _slim({**choices[0], **{k: v for k, v in node.items() if k != "anyOf"}}, definitions, open_names)
-    slim = {}
+    slim: dict[str, object] = {}
     for key, value in node.items():
         if key == "properties":
             slim[key] = {name: _slim(each, definitions, open_names) for name, each in value.items()}

@@ -13,6 +13,8 @@ import yaml
 import dsh_acp
 import dsh_acp.testing
 from dsh_acp.testing import call
+from support.commands import bash
+from support.programs import need
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -97,3 +99,35 @@ def test_the_job_for_github_actions(desk):
             runner["PATH"] = (temp / "path").read_text().strip() + os.pathsep + desk.env["PATH"]
     assert (temp / "summary").read_text() == "Done.\n" and "+mended = True" in (temp / "mend/changes.patch").read_text()
     assert "Run the tests" in (temp / "mend/transcript.html").read_text()
+
+
+def test_a_run_from_ci_goes_on_in_an_editor_elsewhere_with_its_edits_over_ssh(desk, postgres, sshd):
+    def move_in(name, folder, *patches):
+        """Another machine, whose `ssh` knows the host."""
+        user, desk.workspace = desk.root / name, desk.root / name / folder
+        for each in (desk.workspace, user / ".dsh", user / "bin"):
+            each.mkdir(parents=True)
+        (user / "bin/ssh").write_text(f'#!/bin/sh\nexec {need("ssh")} -F {sshd.client_config(user)} "$@"\n')
+        (user / "bin/ssh").chmod(0o755)
+        patch = "".join(patches).replace("/srv/shop", str(remote)).replace("/home/runner", str(desk.root / "runner"))
+        (user / ".dsh/cordis.patch.yml").write_text(patch)
+        desk.env |= {"HOME": str(user), "PATH": f"{user}/bin:{os.environ['PATH']}"}
+
+    (_, store), (_, listing) = blocks("docs/postgres.md", "yaml")
+    ((_, world),) = blocks("docs/ssh.md", "yaml")
+    (remote := desk.root / "on the host").mkdir()
+    del desk.env["DSH_HOME"]
+    desk.env["DSH_POSTGRES_DSN"] = postgres.new_database()
+
+    move_in("runner", "work/shop/shop", store, world.replace("~/code/shop", "~/work/shop/shop"))
+    desk.server.script = [call("write", file_path="price.py", content="total = 1\n")]
+    shell(desk, blocks("docs/postgres.md", "sh")[0][1])
+
+    move_in("developer", "code/shop", store, listing, world)
+    editor = desk.connect()
+    (listed,) = editor.request("session/list", cwd=str(desk.workspace))["sessions"]
+    editor.open("session/load", sessionId=listed["sessionId"])
+    assert editor.text("user_message_chunk") == "Mend the failing test."
+    desk.server.script = [call("edit", file_path="price.py", old_string="1", new_string="2"), bash("env; cat *.py")]
+    assert editor.prompt() == "end_turn" and "SSH_CONNECTION=" in last_result(desk) and "total = 2" in last_result(desk)
+    assert list(desk.root.rglob("price.py")) == [remote / "price.py"] and not list(desk.root.rglob("session.jsonl*"))

@@ -1,14 +1,14 @@
 """For tests that run commands."""
 
-import os
 import random
 import time
 
 import psutil
-import pytest
 
 from dsh_acp.seams.sandbox import SANDBOX
 from dsh_acp.testing import call
+
+from .programs import cannot_run
 
 
 def bash(command, **more):
@@ -17,7 +17,7 @@ def bash(command, **more):
 
 def need_sandbox(dsh):
     if not dsh.run(dsh.ctx.get(SANDBOX).backend):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("this sandbox does not work here")
+        cannot_run("this sandbox does not work here")
 
 
 def eventually(condition, seconds=20):

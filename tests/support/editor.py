@@ -186,6 +186,10 @@ class Desk:
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
+    def record(self, task="Go.", *options):
+        """The id of a headless run's session."""
+        return json.loads(self.run("--json", *options, task).stdout.splitlines()[-1])["sessionId"]
+
     def broken_logs(self):
         problems = []
         for path in self.home.glob(f"sessions/*/{COMPRESSED}"):

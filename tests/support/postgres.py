@@ -47,7 +47,7 @@ def query(dsn, text):
 
 
 @contextmanager
-def serving():
+def running_postgres():
     need("initdb")
     with tempfile.TemporaryDirectory() as name:
         server = Postgres(Path(name))

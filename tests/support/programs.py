@@ -10,12 +10,12 @@ DSH = str(Path(sys.executable).with_name("dsh"))
 
 
 def need(program):
-    """The path of a program. Without it the test skips, or in CI fails."""
-    if found := shutil.which(program):
-        return found
-    if os.environ.get("CI") == "true":
-        pytest.fail(f"{program} must be installed in CI")
-    pytest.skip(f"{program} is not installed")
+    """The path of a program."""
+    return shutil.which(program) or cannot_run(f"{program} is not installed")
+
+
+def cannot_run(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 def free_port():

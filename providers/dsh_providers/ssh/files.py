@@ -30,16 +30,16 @@ class RemoteFs:
 
     async def resolve(self, path: str) -> str:
         if (spilt := Path(path)).parent == self._spill and spilt.is_file() and not spilt.is_symlink():
-            copy: str = await self._host.call("keep", spilt.name, await anyio.Path(spilt).read_bytes())
+            copy: str = await self._host.query("keep", spilt.name, await anyio.Path(spilt).read_bytes())
             self.copies.add(copy)
             return copy
-        return cast(str, await self._host.call("fs", "resolve", self._there(path)))
+        return cast(str, await self._host.query("fs", "resolve", self._there(path)))
 
     async def stat(self, path: str) -> Stat | None:
-        return Stat(*found) if (found := await self._host.call("fs", "stat", self._there(path))) else None
+        return Stat(*found) if (found := await self._host.query("fs", "stat", self._there(path))) else None
 
     async def read(self, path: str, offset: int = 0, size: int = -1) -> bytes:
-        return cast(bytes, await self._host.call("fs", "read", path, offset, size))
+        return cast(bytes, await self._host.query("fs", "read", path, offset, size))
 
     async def write(self, path: str, data: bytes) -> None:
         await self._host.call("fs", "write", path, data)
@@ -51,7 +51,7 @@ class RemoteFs:
         await self._host.call("fs", "remove", path)
 
     async def list(self, path: str) -> list[str]:
-        return cast(list[str], await self._host.call("fs", "list", path))
+        return cast(list[str], await self._host.query("fs", "list", path))
 
     def _there(self, path: str) -> str:
         here = max((each for each in self._folders if is_under(path, each)), key=len, default=None)

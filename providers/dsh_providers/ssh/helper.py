@@ -27,6 +27,7 @@ class Helper:
 
     def __init__(self, watchdog: str, env: dict[str, str], passed: list[str], hidden: list[str]) -> None:
         os.environ.update({name: os.path.expandvars(value) for name, value in env.items()})
+        os.environ["SHLVL"] = "1"  # or each `bash -c` takes itself for sshd's shell, and runs the login script again
         self._watchdog, self._inherited = watchdog, for_children([*passed, *env], hidden)
         self._children: dict[int, Child] = {}
         self._folder = ""

@@ -43,7 +43,7 @@ class Link:
     """One connection. It takes requests before it is made, and fails them all when it ends."""
 
     def __init__(self, config: SshConfig) -> None:
-        self._config, self._numbers, self._greeted = config, itertools.count(), anyio.Event()
+        self._config, self._numbers, self.greeted = config, itertools.count(), anyio.Event()
         self._outbox, self._queued = anyio.create_memory_object_stream[bytes](math.inf)
         self._pending: dict[int, Answer] = {}
         self._complaint = b""
@@ -69,7 +69,7 @@ class Link:
 
     def end(self) -> None:
         host, cause = self._config.host, " ".join(self._complaint.decode(errors="replace").split()).rstrip(".")
-        if self._greeted.is_set():
+        if self.greeted.is_set():
             self.lost = f"The connection to {host} was lost. What was under way may or may not have been done."
         else:
             advice = f"Check that `ssh {host}` logs in without a question, and finds Python there."
@@ -96,18 +96,18 @@ class Link:
 
     async def _receive(self, ssh: Process, starting: anyio.CancelScope) -> None:
         async for line in lines(ssh.read):
-            if self._greeted.is_set():
+            if self.greeted.is_set():
                 number, error, value = decode(line)
                 failure = rebuild(*error) if error else None
                 self._pending.pop(number).settle(failure, value)
             elif line == GREETING:
                 starting.deadline = math.inf
-                self._greeted.set()
+                self.greeted.set()
 
     async def _send(self, ssh: Process) -> None:
         with suppress(OSError):  # it has ended, which `_receive` sees too
             await ssh.write(program(self._config))
-            await self._greeted.wait()  # until then, what follows the program would be swallowed with it
+            await self.greeted.wait()  # until then, what follows the program would be swallowed with it
             async for line in self._queued:
                 await ssh.write(line)
 
@@ -133,6 +133,16 @@ class Host:
 
     async def call(self, method: str, *arguments: object) -> Any:
         return await self.link.ask(method, *arguments).wait()
+
+    async def query(self, method: str, *arguments: object) -> Any:
+        """A call that is safe to repeat, since a connection that died while idle is often noticed only by using it."""
+        link = self.link
+        try:
+            return await link.ask(method, *arguments).wait()
+        except Unreachable:
+            if not link.greeted.is_set():
+                raise
+        return await self.call(method, *arguments)
 
     async def serve(self) -> None:
         try:

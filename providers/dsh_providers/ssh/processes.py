@@ -93,5 +93,5 @@ class RemoteSubprocess:
         return process
 
     async def which(self, program: str) -> str | None:
-        found: str | None = await self._host.call("which", program)
+        found: str | None = await self._host.query("which", program)
         return found

@@ -140,10 +140,10 @@ def test_the_lock_dies_with_its_process_and_the_session_goes_on(desk):
 
 def test_the_sessions_command(desk):
     desk.server.script = [say("Über pears.")]
-    assert desk.run("--session", "one", "Tell me.").returncode == 0
+    one = desk.record("Tell me.")
     (listed,) = json.loads(desk.run("sessions", "list", "--json").stdout)
-    assert (listed["id"], listed["title"], listed["cwd"]) == ("one", "Tell me.", str(desk.workspace))
-    for arguments in (["show", "one"], ["search", "über"], ["export", "one", "--format", "html"]):
+    assert (listed["id"], listed["title"], listed["cwd"]) == (one, "Tell me.", str(desk.workspace))
+    for arguments in (["show", one], ["search", "über"], ["export", one, "--format", "html"]):
         assert "Über pears." in desk.run("sessions", *arguments).stdout
-    assert desk.run("replay", "one").returncode == 0
-    assert [desk.run("sessions", "delete", "one").returncode for _ in range(2)] == [0, 2]
+    assert desk.run("replay", one).returncode == 0
+    assert [desk.run("sessions", "delete", one).returncode for _ in range(2)] == [0, 2]

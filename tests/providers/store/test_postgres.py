@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 
 import pytest
 
@@ -65,10 +66,13 @@ async def test_a_broken_network_neither_loses_nor_doubles_an_event(postgres, dsn
     with Relay(postgres.port) as relay:
         store = PostgresStore(PostgresConfig(dsn=dsn.replace(f":{postgres.port}/", f":{relay.port}/")))
         session = Session(new_header("/w", "s"))
-        writer = store.create(session.header)
+        writer, waiting = store.create(session.header), []
         relay.lose_answer_to = {"first answer lost": b"mark-0", "later answer lost": b"mark-1"}.get(fault)
         for number in range(3):
-            await writer.append([session.append(f"mark-{number}")])
+            waiting.append(session.append(f"mark-{number}"))
+            with suppress(StoreError):  # they are offered again
+                await writer.append(waiting)
+                waiting = []
             if fault == "cut":
                 relay.cut()
         assert (await store.read("s")).events == session.events and len(relay.pairs) > 2
@@ -111,9 +115,9 @@ async def test_a_database_that_cannot_be_used_is_refused(postgres, dsn):
 
 
 def test_a_lost_row_is_reported(desk, dsn):
-    desk.run("--session", "s", "Go.")
+    session = desk.record()
     query(dsn, "DELETE FROM dsh_events WHERE seq = 2")
-    done = desk.run("--session", "s", "Again.")
+    done = desk.run("--session", session, "Again.")
     assert done.returncode == 1 and "has lost events" in done.stderr
 
 
@@ -124,26 +128,26 @@ def test_copying_adds_what_is_lacking_and_replaces_nothing(desk):
 
     def export(patch):
         desk.patch(patch)
-        return desk.run("sessions", "export", "s", "--format", "jsonl").stdout
+        return desk.run("sessions", "export", session, "--format", "jsonl").stdout
 
     desk.server.script = [call("subagent", description="Look", prompt="Look.")]
-    desk.run("--session", "s", "One.")
-    assert copy("--to", "jsonl", "s")[1].count("copied") == 2  # with the subagent's
+    session = desk.record("One.")
+    assert copy("--to", "jsonl", session)[1].count("copied") == 2  # with the subagent's
     assert copy("--to", "JSONL", "--all")[1].count("is there already") == 2
-    desk.run("--session", "s", "Two.")
-    assert copy("--to", "jsonl", "s")[1].startswith("s  brought up to date")
+    desk.run("--session", session, "Two.")
+    assert copy("--to", "jsonl", session)[1].startswith(f"{session}  brought up to date")
     assert export(PATCH) == export("")
-    desk.run("--session", "s", "Only here.")
+    desk.run("--session", session, "Only here.")
     before = export(PATCH)
-    desk.run("--session", "s", "Only there.")
-    status, said = copy("--from", "jsonl", "s")
+    desk.run("--session", session, "Only there.")
+    status, said = copy("--from", "jsonl", session)
     assert status == 1 and "different history" in said and export(PATCH).startswith(before)
-    assert copy("--to", "mongo", "s")[0] == copy("s")[0] == copy("--to", "jsonl", "none")[0] == 2
+    assert copy("--to", "mongo", session)[0] == copy(session)[0] == copy("--to", "jsonl", "none")[0] == 2
 
 
 def test_sessions_from_another_machines_folder_are_listed_under_ours(desk):
-    desk.run("--session", "s", "Go.")
+    session = desk.record()
     folders = json.dumps({f"{desk.root}/my *": "~/shop"})
     desk.patch(PATCH + f"- {{id: session-persistence-postgres, config: {{folders: {folders}}}}}")
     (listed,) = desk.connect().request("session/list", cwd=f"{desk.root}/user/shop")["sessions"]
-    assert listed["sessionId"] == "s"
+    assert listed["sessionId"] == session

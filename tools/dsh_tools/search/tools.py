@@ -3,14 +3,14 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 import anyio
 
 from dsh_acp.agent.tool import TOOLS, Call, Intent, tool
 from dsh_acp.errors import ToolError
-from dsh_acp.kernel import Context, plugin
+from dsh_acp.kernel import Context, plugin, task_group
 from dsh_acp.policies.secret_files import HEAD, has_secret_name, starts_private_key
 from dsh_acp.seams.documents import DOCUMENTS, Location
 from dsh_acp.seams.fs import FS
@@ -62,7 +62,7 @@ async def grep(
         else:
             folder, name = posixpath.split(place.real)
             engine, files, total = Engine(call.ctx, folder), [name], 1
-        readable = [file for file in files if await _may_show(call, posixpath.join(folder, file))]
+        readable = await _fit_to_show(call, folder, files)
         if not is_folder and (not readable or has_secret_name(place.path)):
             raise ToolError("SEARCH_SKIPPED", f"{place.path} is binary, or may hold secrets. Use read if you need it.")
         matches = await engine.lines(readable, pattern, MAX_MATCHES + 1) if readable else []
@@ -117,14 +117,20 @@ async def _kind(call: Call, place: Location) -> str:
     return found.kind
 
 
-async def _may_show(call: Call, path: str) -> bool:
-    if has_secret_name(path):
-        return False
-    try:
-        head = await call.ctx[FS].read(path, 0, HEAD)
-    except FileNotFoundError:
-        return False
-    return b"\0" not in head and not starts_private_key(head)
+async def _fit_to_show(call: Call, folder: str, files: list[str]) -> list[str]:
+    fit = set()
+
+    async def check(file: str, path: str) -> None:
+        with suppress(FileNotFoundError):
+            head = await call.ctx[FS].read(path, 0, HEAD)
+            if b"\0" not in head and not starts_private_key(head):
+                fit.add(file)
+
+    async with task_group() as tasks:  # all at once, since each read may be a round trip
+        for file in files:
+            if not has_secret_name(path := posixpath.join(folder, file)):
+                tasks.start_soon(check, file, path)
+    return [file for file in files if file in fit]
 
 
 def _shown(call: Call, folder: str, file: str) -> str:

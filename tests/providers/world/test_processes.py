@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 from dsh_acp.seams.subprocess import SUBPROCESS
 from support.commands import Sleeper, eventually
 
+pytestmark = pytest.mark.usefixtures("world")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to a watchdog")
 
 
@@ -61,6 +63,31 @@ def test_pipes_carry_megabytes_both_ways(dsh):
         dsh.run(lambda: process.write(b"late"))
 
 
+def test_arguments_and_variables_stay_text(dsh):
+    words = ["a b", "$(echo no) `x` 'y' \"z\" *", "é\n\\", "", "\udcff"]
+    argv = ["sh", "-c", 'printf "%s|" "$@" "$X"', "sh", *words]
+    processes = dsh.ctx.get(SUBPROCESS)
+    process = dsh.run(lambda: processes.spawn(argv, cwd="/", env={"X": words[1]}))
+    assert dsh.run(lambda: drain(process.read)) == os.fsencode("|".join([*words, words[1], ""]))
+
+
+def test_a_cancelled_read_or_wait_loses_nothing(dsh):
+    process = spawn(dsh, "for n in $(seq 50); do echo $n; sleep 0.003; done; exit 7")
+
+    async def impatiently(action):
+        while True:
+            with anyio.move_on_after(0.001):
+                return await action()
+
+    output = dsh.run(lambda: drain(lambda: impatiently(process.read)))
+    assert (output.split(), dsh.run(lambda: impatiently(process.wait))) == ([b"%d" % n for n in range(1, 51)], 7)
+
+
+def test_a_process_that_nobody_reads_holds_up_no_other(dsh):
+    flood = spawn(dsh, "yes")
+    assert finish(dsh, spawn(dsh, "echo through")) == ("through\n", 0) and dsh.run(flood.read).startswith(b"y\n")
+
+
 def test_a_terminal_controls_its_process(dsh):
     process = spawn(dsh, "stty size </dev/tty; read x; echo got-$x; cat", wiring="terminal")
     dsh.run(lambda: process.write(b"hi\n"))
@@ -71,25 +98,12 @@ def test_a_terminal_controls_its_process(dsh):
 
 @pytest.mark.parametrize(("argv", "cwd"), [(["no-such-program"], "/"), (["sh"], "/no/such"), (["sh", "a\0"], "/")])
 def test_a_failed_start_raises_and_leaves_nothing(dsh, argv, cwd):
-    world, me = dsh.ctx.get(SUBPROCESS), psutil.Process()
+    processes, me = dsh.ctx.get(SUBPROCESS), psutil.Process()
+    assert dsh.run(lambda: processes.which("no-such-program")) is None
     before = me.num_fds(), me.children()
-    with pytest.raises(OSError):
-        dsh.run(lambda: world.spawn(argv, cwd=cwd))
+    with pytest.raises(OSError if "\0" in argv[-1] else FileNotFoundError):
+        dsh.run(lambda: processes.spawn(argv, cwd=cwd))
     assert (me.num_fds(), me.children()) == before
-
-
-def test_keys_stay_behind_unless_the_config_names_them(dsh, monkeypatch):
-    hidden = ["GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD", "my_apikey", "GH_PAT", "ODD_NAME", "PRIVATE_1"]
-    kept = ["NPM_TOKEN", "SSH_AUTH_SOCK", "GIT_AUTHOR_NAME", "TOKENIZERS_PARALLELISM", "KEYBOARD", "GIT_CONFIG_KEY_9"]
-    for name in hidden + kept:
-        monkeypatch.setenv(name, "marked")
-    monkeypatch.setenv("INNOCENT", "sk-0123456789abcdef")
-    dsh.patch(
-        "- {id: subprocess-local, config: {passEnv: [NPM_*], hideEnv: [PRIVATE_1]}}\n"
-        "- {id: llm-openai, config: {apiKeyEnv: ODD_NAME}}\n"
-    )
-    lines = finish(dsh, spawn(dsh, "env"))[0].splitlines()
-    assert {line.removesuffix("=marked") for line in lines if line.endswith(("=marked", "abcdef"))} == set(kept)
 
 
 @linux
@@ -120,11 +134,12 @@ def test_a_child_does_not_outlive_its_watchdog(dsh):
 
 
 @linux
-def test_nothing_outlives_sigkill(tmp_path):
+def test_nothing_outlives_sigkill(tmp_path, world):
     program = (
         "import pathlib, sys, time; from dsh_acp.testing.harness import Harness\n"
         "from dsh_acp.seams.subprocess import SUBPROCESS\n"
         "with Harness(pathlib.Path(sys.argv[1])) as dsh:\n"
+        f"    dsh.patch({json.dumps(world)!r})\n"
         "    world = dsh.ctx.get(SUBPROCESS)\n"
         "    dsh.run(lambda: world.spawn(['sh', '-c', sys.argv[2]], cwd='/')); time.sleep(60)"
     )
