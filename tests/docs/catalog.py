@@ -20,8 +20,8 @@ from dsh_acp.profiles.loader import OURS, boot
 from dsh_acp.profiles.modules import find_plugin
 from dsh_acp.profiles.profile import BUNDLES, PATCH, Profile
 
-# What a row needs before it offers its tools. Rows that replace others add no tool.
-CONFIGS = {"tool-lsp": {"servers": {"any": {"command": "any", "extensions": [".any"]}}}}
+# Without one, the row offers no tool.
+LANGUAGE_SERVER = {"id": "tool-lsp", "config": {"servers": {"any": {"command": "any", "extensions": [".any"]}}}}
 
 
 def table(title, heads, rows):
@@ -66,10 +66,7 @@ def rows(home):
 
 async def tools(home):
     off = [row.id for row in Profile("acp", home).compose() if row.disabled and row.name.startswith("dsh_tools")]
-    patch = [{"id": row, "disabled": False} for row in off] + [
-        {"id": row, "config": c} for row, c in CONFIGS.items() if row in [r.id for r in Profile("acp", home).compose()]
-    ]
-    (home / PATCH).write_text(json.dumps(patch))
+    (home / PATCH).write_text(json.dumps([LANGUAGE_SERVER, *({"id": row, "disabled": False} for row in off)]))
     async with boot(Profile("acp", home)) as ctx:
         registry, found = ctx.get(TOOLS), []
         for tool in registry.all():

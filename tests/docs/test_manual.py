@@ -105,12 +105,12 @@ def test_a_run_from_ci_goes_on_in_an_editor_elsewhere_with_its_edits_over_ssh(de
     def move_in(name, folder, *patches):
         """Another machine, whose `ssh` knows the host."""
         user, desk.workspace = desk.root / name, desk.root / name / folder
-        for each in (desk.workspace, user / ".dsh", user / "bin"):
+        for each in (desk.workspace, user / ".dsh-acp", user / "bin"):
             each.mkdir(parents=True)
         (user / "bin/ssh").write_text(f'#!/bin/sh\nexec {need("ssh")} -F {sshd.client_config(user)} "$@"\n')
         (user / "bin/ssh").chmod(0o755)
         patch = "".join(patches).replace("/srv/shop", str(remote)).replace("/home/runner", str(desk.root / "runner"))
-        (user / ".dsh/cordis.patch.yml").write_text(patch)
+        (user / ".dsh-acp/cordis.patch.yml").write_text(patch)
         desk.env |= {"HOME": str(user), "PATH": f"{user}/bin:{os.environ['PATH']}"}
 
     (_, store), (_, listing) = blocks("docs/postgres.md", "yaml")
