@@ -97,7 +97,7 @@ class Client:
                     if len(said) > MAX_BODY:
                         raise LlmError("That is enough of an error.")
 
-                await self._transport.read(response, collect, lambda: None)
+                await self._transport.read(response, collect)
         finally:
             await response.aclose()
         words = said.decode(errors="replace").strip() or response.reason_phrase
@@ -115,10 +115,14 @@ class Client:
                 if exchange.ended:
                     drain.deadline = anyio.current_time() + DRAIN_TIMEOUT
 
+        def feed(data: bytes) -> None:
+            events.feed(data)
+            exchange.flush()
+
         events = EventStream(on_data)
         try:
             with drain:
-                await self._transport.read(response, events.feed, exchange.flush)
+                await self._transport.read(response, feed)
                 events.end()
         except LlmError as error:
             if error.kind != "transient" or not (exchange.finish or exchange.ended):  # else only the tail is lost

@@ -30,7 +30,15 @@ class EventStream:
             self._line.clear()
         self._line += rest
         for line in lines:
-            self._take(line)
+            if line.startswith(b"data: "):  # nearly every line, and so worth its own case
+                self._data.append(line[6:])
+                self._event_size += len(line)
+            elif line:
+                self._take_field(line)
+            else:
+                data, self._data, self._event_size = b"\n".join(self._data).strip(), [], 0
+                if data:
+                    self._on_data(data)
         if self._size > MAX_STREAM or self._event_size + len(self._line) + len(self.stray) > MAX_EVENT:
             limits = f"{MAX_EVENT >> 20} MiB for one event and {MAX_STREAM >> 20} MiB in all"
             raise LlmError(f"The server's reply is larger than the limit of {limits}.")
@@ -39,12 +47,7 @@ class EventStream:
         """Take a last event that lacks its blank line."""
         self.feed(b"\n\n\n")
 
-    def _take(self, line: bytes) -> None:
-        if not line:
-            data, self._data, self._event_size = b"\n".join(self._data).strip(), [], 0
-            if data:
-                self._on_data(data)
-            return
+    def _take_field(self, line: bytes) -> None:
         field, _, value = line.removeprefix(BOM_UTF8).partition(b":")
         if field in (b"data", b"error"):  # llama.cpp has sent errors in a field of their own
             self._data.append(value.removeprefix(b" ") if field == b"data" else b'{"error":%s}' % value)

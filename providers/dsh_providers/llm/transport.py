@@ -59,24 +59,30 @@ class Transport:
         with self._reporting():
             return await self._pool.handle_async_request(request)
 
-    async def read(self, response: Response, feed: Callable[[bytes], None], before_wait: Callable[[], None]) -> None:
-        """Pass the body to `feed`, and call `before_wait` each time that all which has arrived was passed."""
+    async def read(self, response: Response, feed: Callable[[bytes], None]) -> None:
+        """Pass the body to `feed`: each time, all that has arrived."""
         # httpx yields each HTTP chunk alone, however many came in one read. Only the socket knows when none is left.
         socket = response.extensions["network_stream"]
-        receive = socket.read
+        receive, arrived = socket.read, bytearray()
 
-        def announce(max_bytes: int, timeout: float | None = None) -> Awaitable[bytes]:
-            before_wait()
+        def pass_on() -> None:
+            if data := bytes(arrived):
+                arrived.clear()
+                feed(data)
+
+        def pass_on_then_receive(max_bytes: int, timeout: float | None = None) -> Awaitable[bytes]:
+            pass_on()
             return receive(max_bytes, timeout)  # type: ignore[no-any-return]
 
         assert isinstance(response.stream, httpx.AsyncByteStream)
-        socket.read = announce
+        socket.read = pass_on_then_receive
         try:
             with self._reporting():
                 async for chunk in response.stream:
-                    feed(chunk)
+                    arrived += chunk
         finally:
             del socket.read
+            pass_on()
 
     async def close(self) -> None:
         await self._pool.aclose()
