@@ -17,6 +17,7 @@ from statistics import median
 import psutil
 
 from dsh_acp.testing import call, say
+from dsh_acp.text.encoding import to_json
 from support.commands import eventually
 from support.editor import Desk, Editor
 from support.model_server import ModelServer
@@ -84,7 +85,8 @@ def short_session(subject, options):
     editor = subject.desk.editors[-1]
     yield "Start to an open session, ms", ready
     yield "Start to the first answer, ms", ready + milliseconds(editor.prompt)
-    yield "First request, KB", max(len(each.raw) for each in server.requests) / 1000
+    prompts = ([each.body.get(key) for key in ("system", "tools", "messages")] for each in server.requests)
+    yield "The first prompt with its tools, KB", max(len(to_json(each)) for each in prompts) / 1000
     yield "Memory after one turn, MB", megabytes(editor)
     yield "A turn, ms", median(milliseconds(editor.prompt) for _ in range(20))
 
@@ -110,6 +112,8 @@ def long_session(subject, options):
         [subject.desk.file(f"{n}.txt", f"Line of the file {n:06}, as filler.\n" * 30) for n in range(options.steps)]
     )
     turns = []
+    editor.prompt()  # a peer may ask the model for a title, which is no step
+    time.sleep(1)
     for _ in range(options.steps // STEPS_A_TURN):
         server.script, arrivals[:] = [read_another] * STEPS_A_TURN, []
         editor.start_prompt().result(600)

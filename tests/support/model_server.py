@@ -95,9 +95,13 @@ def _as_messages(reply, usage, ids):
     yield {"type": "message_start", "message": {"usage": counts}}
     if reply.reasoning:
         thoughts = [{"type": "thinking_delta", "thinking": half} for half in _halves(reply.reasoning)]
-        yield from block(0, {"type": "thinking"}, *thoughts, {"type": "signature_delta", "signature": "signed"})
+        yield from block(
+            0, {"type": "thinking", "thinking": ""}, *thoughts, {"type": "signature_delta", "signature": "signed"}
+        )
     if reply.text:
-        yield from block(1, {"type": "text"}, *({"type": "text_delta", "text": half} for half in _halves(reply.text)))
+        yield from block(
+            1, {"type": "text", "text": ""}, *({"type": "text_delta", "text": half} for half in _halves(reply.text))
+        )
     for index, call in enumerate(reply.calls):
         parts = [{"type": "input_json_delta", "partial_json": half} for half in _halves(call.arguments)]
         yield from block(index + 2, {"type": "tool_use", "id": ids[index], "name": call.name, "input": {}}, *parts)
