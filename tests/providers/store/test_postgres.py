@@ -1,5 +1,6 @@
 import json
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -112,6 +113,12 @@ async def test_a_database_that_cannot_be_used_is_refused(postgres, dsn):
     for each, cause in ((dsn, "schema version 2"), (latin, "Create one in UTF8")):
         with pytest.raises(StoreError, match=cause):
             await PostgresStore(PostgresConfig(dsn=each)).list()
+
+
+def test_version_1_of_the_tables_opens_and_goes_on(desk, dsn):
+    query(dsn, (Path(__file__).parents[2] / "fixtures/schema-1.sql").read_text("utf-8"))
+    assert "Grüß dich" in desk.run("sessions", "list").stdout
+    assert desk.run("--session", "old", "Again.").returncode == 0 and "Grüß dich" in desk.server.last.raw.decode()
 
 
 def test_a_lost_row_is_reported(desk, dsn):
