@@ -6,6 +6,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
@@ -111,3 +112,4 @@ class Typing(RuleBasedStateMachine):
 
 TestTyping = Typing.TestCase
 TestTyping.settings = settings(max_examples=int(os.environ.get("DSH_EXAMPLES", "40")), stateful_step_count=25)
+pytestmark = pytest.mark.timeout(60 + 5 * TestTyping.settings.max_examples)
