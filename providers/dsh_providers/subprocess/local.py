@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import field
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -12,28 +12,15 @@ from dsh_acp.agent.models import MODELS
 from dsh_acp.kernel import Config, Context, plugin
 from dsh_acp.seams.subprocess import SUBPROCESS, Process, Wiring
 
-from .child import Child
 from .environment import for_children, which
 
-WATCHDOG = os.path.join(os.path.dirname(__file__), "watchdog.py")
+if TYPE_CHECKING:
+    from .process import LocalProcess
 
 
 class SubprocessConfig(Config):
     pass_env: list[str] = field(default_factory=list)  # names, or patterns such as `AWS_*`, that children do get
     hide_env: list[str] = field(default_factory=list)  # more that they do not
-
-
-class LocalProcess(Child):
-    def __init__(
-        self, cwd: str, env: Mapping[str, str], wiring: Wiring, on_close: Callable[[LocalProcess], None]
-    ) -> None:
-        super().__init__([WATCHDOG], cwd, env, wiring)
-        self._on_close = on_close
-
-    async def aclose(self) -> None:
-        with anyio.CancelScope(shield=True):
-            await super().aclose()
-        self._on_close(self)
 
 
 class LocalSubprocess:
@@ -44,6 +31,8 @@ class LocalSubprocess:
     async def spawn(
         self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str] | None = None, wiring: Wiring = "output"
     ) -> Process:
+        from .process import LocalProcess
+
         inherited = self._inherited()
         process = LocalProcess(cwd, inherited, wiring, self._running.discard)
         self._running.add(process)

@@ -5,13 +5,11 @@ its exit status. When the socket closes, which also happens when `dsh` is killed
 orphans are handed to it, so neither `setsid` nor a double fork escapes. It exits when no descendant is left.
 """
 
-import fcntl
 import marshal
 import os
 import select
 import signal
 import sys
-import termios
 import time
 
 GRACE = 0.3  # seconds between SIGTERM and SIGKILL, in which git, for one, removes its locks
@@ -52,6 +50,9 @@ class Watchdog:
             try:
                 os.setsid()
                 if terminal:
+                    import fcntl
+                    import termios
+
                     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
                 for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
                     signal.signal(ignored_by_python, signal.SIG_DFL)
