@@ -123,7 +123,8 @@ async def copy(agents: Agents, options: argparse.Namespace) -> int | None:
     wanted = list(dict.fromkeys(options.id)) or [each.id for each in stored]
     await target.list()  # one that cannot be reached is reported once
     for session_id in wanted:
-        wanted += [each.id for each in stored if each.parent == session_id and each.id not in wanted]
+        if not options.all:  # else its subagents are wanted already
+            wanted += [each.id for each in stored if each.parent == session_id and each.id not in wanted]
         try:
             print(f"{session_id}  {await copy_session(await source.read(session_id), target)}")
         except (StoreError, SessionNotFound) as error:
