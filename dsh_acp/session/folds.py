@@ -22,6 +22,16 @@ class Settings:
             self.values.update(event.data)
 
 
+class Counts:
+    """How many events of each type there are. An id that is numbered from it is never used again after a restart."""
+
+    def __init__(self) -> None:
+        self.by_type = Counter[str]()
+
+    def apply(self, event: Event) -> None:
+        self.by_type[event.type] += 1
+
+
 class Totals:
     """Tokens used so far, for each model: `input` (of which `cached`) and `output`."""
 

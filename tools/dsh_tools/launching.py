@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dsh_acp.agent.tool import Call
 from dsh_acp.errors import ToolError
 from dsh_acp.seams.sandbox import SANDBOX, Confined
-from dsh_acp.seams.subprocess import SUBPROCESS, Process, Wiring
+from dsh_acp.seams.subprocess import SUBPROCESS, Process
 
 
 async def confine(call: Call, argv: Sequence[str]) -> Confined:
@@ -18,13 +18,13 @@ async def confine(call: Call, argv: Sequence[str]) -> Confined:
     return await sandbox.confine(argv, call.confinement)
 
 
-async def launch(call: Call, argv: Sequence[str], env: Mapping[str, str], wiring: Wiring = "pipes") -> Process:
+async def launch(call: Call, argv: Sequence[str], env: Mapping[str, str]) -> Process:
     try:
         if (world := call.ctx.get(SUBPROCESS)) is None:
             raise OSError("No row provides the service subprocess")
         confined = await confine(call, argv)
         return await world.spawn(
-            confined.argv, cwd=call.agent.workspace.cwd, env={**confined.env, **env}, wiring=wiring
+            confined.argv, cwd=call.agent.workspace.cwd, env={**confined.env, **env}, wiring="pipes"
         )
     except OSError as error:
         raise ToolError("COMMAND_NOT_STARTED", f"{error}. Try again, or tell the user.") from None

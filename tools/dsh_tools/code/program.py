@@ -16,7 +16,6 @@ from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Config, Positive, task_group
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.llm import new_call_id
-from dsh_acp.seams.spill import SPILL
 from dsh_acp.seams.subprocess import Process
 from dsh_acp.session.messages import ToolCall
 from dsh_acp.text.encoding import Json, from_json, to_json
@@ -57,7 +56,7 @@ class Program:
         self._sending, self._admitting, self._room = anyio.Lock(), anyio.Lock(), anyio.Semaphore(AT_ONCE)
 
     async def run(self, code: str, *, agents: bool) -> Result:
-        call, config, spill = self._call, self._config, self._call.ctx.get(SPILL)
+        call, config = self._call, self._config
         python = sys.executable if call.ctx[FS].local else "python3"
         runner = Path(__file__).with_name("runner.py").read_text("utf-8")
         job = {
@@ -66,7 +65,7 @@ class Program:
             "memory": config.memory_mb << 20,
             "seconds": math.ceil(config.timeout_ms / 1000) + 1,
         }
-        output = Output(spill.open(call.agent.id, call.id) if spill else None)
+        output = Output.of(call)
         process = await launch(call, [python, "-I", "-B", "-u", "-X", "utf8", "-c", runner], ENVIRONMENT)
         try:
             async with aclosing(process), task_group() as tasks:

@@ -9,20 +9,16 @@ from dsh_acp.agent.tool import TOOLS, Call, Execution, Intent, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Config, Context, Key, Positive, plugin
 from dsh_acp.seams.fs import FS
-from dsh_acp.seams.spill import SPILL
 from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.text.excerpts import fenced, first_line
-from dsh_tools.launching import confine
 
-from .command import Command
+from .command import SHOWN_LIVE, Command, start
 from .jobs import JOBS
-from .output import Output
 
 MAX_COMMAND = 120_000  # bytes; Linux takes no argument over 128 KiB
 MAX_TIMEOUT_MS = 86_400_000
 LINGER = 0.5  # seconds that a call waits for what the shell left running
 SHOW_EVERY = 0.1  # seconds
-SHOWN_LIVE = 1_000_000  # characters; past them the user sees only the end
 UNATTENDED = {
     "TERM": "dumb",
     "NO_COLOR": "1",
@@ -122,15 +118,11 @@ async def _folder(call: Call, workdir: str) -> str:
 
 
 async def _start(call: Call, command: str, workdir: str) -> Command:
-    ctx, folder = call.ctx, await _folder(call, workdir)
+    folder = await _folder(call, workdir)
     try:
-        launch = await confine(call, [await ctx[SUBPROCESS].which("bash") or "sh", "-c", "--", command])
-        spill = ctx.get(SPILL)
-        output = Output(spill.open(call.agent.id, call.id) if spill else None)
-        process = await ctx[SUBPROCESS].spawn(launch.argv, cwd=folder, env={**UNATTENDED, **launch.env})
+        return await start(call, command, folder, UNATTENDED, "output")
     except OSError as error:
         raise ToolError("COMMAND_NOT_STARTED", f"{error}. Try again, or tell the user.") from None
-    return Command(command, process, output, call.confinement, launch)
 
 
 async def _attend(call: Call, command: Command, seconds: float) -> bool:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 import anyio
 
 from dsh_acp.agent.tool import Call, Result
 from dsh_acp.seams.sandbox import Confined, Confinement
-from dsh_acp.seams.subprocess import Process
+from dsh_acp.seams.subprocess import SUBPROCESS, Process, Wiring
+from dsh_tools.launching import confine
 from dsh_tools.unsaved import unsaved_note
 
 from .output import Output
 
+SHOWN_LIVE = 1_000_000  # characters; past them the user sees only the end
 _DENIED = r"(?i)read-only file ?system|permission denied(?! \(publickey)|operation not permitted|EROFS|EACCES|EPERM"
 _OFFLINE = (
     r"(?i)unreachable|resolve host|name resolution|connection refused|(could not|couldn't|failed to) connect|EAI_AGAIN"
@@ -28,7 +31,7 @@ class Command:
     ) -> None:
         self.text, self.process, self.output = text, process, output
         self.status: int | None = None
-        self._confinement, self._network = confinement, confined.network
+        self.confinement, self._network = confinement, confined.network
 
     async def follow(self, linger: float) -> bool:
         """Collect output until the shell exits, and up to `linger` seconds more while anything that it started runs.
@@ -57,12 +60,20 @@ class Command:
 
     def _denial(self, output: str) -> str:
         """No backend reports what it stopped, so the output has to tell."""
-        if self._confinement is None:
+        if self.confinement is None:
             return ""
         offline = "" if self._network else " The network is off."
         if not (re.search(_DENIED, output) or (offline and re.search(_OFFLINE, output))):
             return ""
-        if self._confinement.read_only:
+        if self.confinement.read_only:
             return f"[The sandbox may have denied this: in this mode only $TMPDIR is writable.{offline}]"
         limits = "only the workspace (less .git/hooks and .dsh) and $TMPDIR are writable"
         return f"[The sandbox may have denied this: {limits}.{offline} {_WAY_OUT}]"
+
+
+async def start(call: Call, text: str, cwd: str, env: Mapping[str, str], wiring: Wiring) -> Command:
+    """Run `text` in a shell, confined as the call is. Raises `OSError`."""
+    confined = await confine(call, [await call.ctx[SUBPROCESS].which("bash") or "sh", "-c", "--", text])
+    output = Output.of(call)
+    process = await call.ctx[SUBPROCESS].spawn(confined.argv, cwd=cwd, env={**env, **confined.env}, wiring=wiring)
+    return Command(text, process, output, call.confinement, confined)

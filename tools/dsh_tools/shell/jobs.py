@@ -9,7 +9,7 @@ from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.tool import TOOLS, Call, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Effect, Key, Positive, plugin
-from dsh_acp.session.log import Event
+from dsh_acp.session.folds import Counts
 from dsh_acp.text.excerpts import first_line
 
 from .command import Command
@@ -17,16 +17,6 @@ from .command import Command
 MAX_RUNNING = 32  # for each agent
 MAX_KEPT = 100  # the oldest that have ended are forgotten
 MAX_WAIT_MS = 600_000
-
-
-class JobCount:
-    """From the log, so that an id from before a restart never names another job."""
-
-    def __init__(self) -> None:
-        self.started = 0
-
-    def apply(self, event: Event) -> None:
-        self.started += event.type == "job/start"
 
 
 class Job:
@@ -62,7 +52,7 @@ class Jobs:
 
     def adopt(self, agent: Agent, command: Command) -> str:
         """Look after a command until it ends, or its agent does. Returns the job's id."""
-        job, jobs = Job(f"job-{agent.session.fold(JobCount).started + 1}", command), self.of(agent)
+        job, jobs = Job(f"job-{agent.session.fold(Counts).by_type['job/start'] + 1}", command), self.of(agent)
 
         async def run() -> None:
             job.killed = True  # unless it ends by itself

@@ -5,7 +5,8 @@ from __future__ import annotations
 import codecs
 import re
 
-from dsh_acp.seams.spill import RESULT_LIMIT, SpillFile, join_ends
+from dsh_acp.agent.tool import Call
+from dsh_acp.seams.spill import RESULT_LIMIT, SPILL, SpillFile, join_ends
 
 HALF = (RESULT_LIMIT - 2_000) // 2  # leaves room for the notes that follow the output
 SHOWN_AT_ONCE = 16_000  # characters
@@ -22,6 +23,10 @@ class Output:
         self._unspilled: bytearray | None = bytearray()  # until there is too much for one result
         self._unread, self._left_out = bytearray(), 0
         self._unshown = ""
+
+    @classmethod
+    def of(cls, call: Call) -> Output:
+        return cls(spill.open(call.agent.id, call.id) if (spill := call.ctx.get(SPILL)) else None)
 
     def add(self, data: bytes) -> None:
         """Nothing marks the end."""

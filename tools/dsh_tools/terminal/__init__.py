@@ -6,13 +6,10 @@ from typing import Annotated, Literal
 from dsh_acp.agent.tool import TOOLS, Call, Execution, Intent, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Positive, plugin
-from dsh_acp.seams.spill import SPILL
 from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.text.excerpts import first_line
-from dsh_tools.launching import confine
 from dsh_tools.shell.bash import MAX_COMMAND, UNATTENDED
-from dsh_tools.shell.command import Command
-from dsh_tools.shell.output import Output
+from dsh_tools.shell.command import start
 
 from .terminals import TERMINALS, Terminals
 
@@ -33,13 +30,10 @@ a REPL or a debugger."""
     ctx = call.ctx
     ctx[TERMINALS].check_room(call.agent)
     try:
-        launch = await confine(call, [await ctx[SUBPROCESS].which("bash") or "sh", "-c", "--", command])
-        output = Output(spill.open(call.agent.id, call.id) if (spill := ctx.get(SPILL)) else None)
-        cwd, env = call.agent.workspace.cwd, {**ENVIRONMENT, **launch.env}
-        process = await ctx[SUBPROCESS].spawn(launch.argv, cwd=cwd, env=env, wiring="terminal")
+        started = await start(call, command, call.agent.workspace.cwd, ENVIRONMENT, "terminal")
     except OSError as error:
         raise ToolError("COMMAND_NOT_STARTED", f"No terminal could be opened: {error}. Use bash.") from None
-    terminal = ctx[TERMINALS].adopt(call, Command(command, process, output, call.confinement, launch))
+    terminal = ctx[TERMINALS].adopt(call, started)
     return await terminal.type(call, "", waitFor, timeoutMs)
 
 
@@ -61,7 +55,7 @@ async def terminal_send(
 ) -> Result:
     """Type into a terminal, and get its new output."""
     terminal = call.ctx[TERMINALS].find(call.agent, sessionId)
-    had, needed = terminal.confinement, call.confinement
+    had, needed = terminal.command.confinement, call.confinement
     if needed and (had is None or (needed.read_only and not had.read_only)):
         raise ToolError("PERMISSION_DENIED", f"{terminal.id} has more rights than this mode gives. Open a new one.")
     keys = text + "\n" * submit

@@ -10,33 +10,21 @@ from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.tool import Call, Result
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Effect, Key
-from dsh_acp.seams.sandbox import Confinement
-from dsh_acp.session.log import Event
+from dsh_acp.session.folds import Counts
 from dsh_acp.text.excerpts import first_line
-from dsh_tools.shell.command import Command
+from dsh_tools.shell.command import SHOWN_LIVE, Command
 
 MOST_OPEN = 16  # for each agent
 LONGEST_WAIT_MS = 600_000
 TICK = 0.05  # seconds
 QUIET_AT_PROMPT, QUIET = 0.3, 2  # seconds of silence that end a wait: in the middle of a line, and elsewhere
-SHOWN_LIVE = 1_000_000  # characters
-
-
-class TerminalCount:
-    """From the log, so that an id from before a restart never names another terminal."""
-
-    def __init__(self) -> None:
-        self.opened = 0
-
-    def apply(self, event: Event) -> None:
-        self.opened += event.type == "terminal/open"
 
 
 class Terminal:
     task: Effect
 
-    def __init__(self, id: str, command: Command, confinement: Confinement | None) -> None:
-        self.id, self.command, self.confinement = id, command, confinement
+    def __init__(self, id: str, command: Command) -> None:
+        self.id, self.command = id, command
         self.ended = False
         self.typed = ""  # the start of a command that is not complete
 
@@ -114,7 +102,7 @@ class Terminals:
 
     def adopt(self, call: Call, command: Command) -> Terminal:
         agent = call.agent
-        terminal = Terminal(f"terminal-{agent.session.fold(TerminalCount).opened + 1}", command, call.confinement)
+        terminal = Terminal(f"terminal-{agent.session.fold(Counts).by_type['terminal/open'] + 1}", command)
         self.of(agent)[terminal.id] = terminal
         terminal.task = self._ctx.within(agent.scope).spawn(terminal.id, terminal.follow)
         agent.session.append("terminal/open", terminal=terminal.id)
