@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from dsh_acp.session.history import History
 from dsh_acp.session.log import Event
 from dsh_acp.text.encoding import Json
 
-from .project_files import Project, Revision, Shelf, Unusable, find_project, in_any_case
+from .project_files import Project, Revision, Shelf, Unusable, find_project, if_readable, in_any_case
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
 BUDGET = 64 * 2**10  # bytes, for all files together
@@ -85,7 +84,7 @@ class Instructions:
         fs = self._ctx[FS]
         for path in paths:
             if path not in self._located:
-                with suppress(OSError):
+                with if_readable():
                     real = await fs.resolve(path)
                     is_folder = (found := await fs.stat(real)) and found.kind == "directory"
                     self._add_down_to(self._project, real if is_folder else posixpath.dirname(real))

@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import FREE_TO_READ, PRE_EXECUTE
 from dsh_acp.agent.tool import Call, Execution
-from dsh_acp.errors import ToolError
+from dsh_acp.errors import ToolError, Unreachable
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Config, Context, Next, plugin
 from dsh_acp.seams.approval import Approval, Diff
@@ -131,6 +131,8 @@ class Permission:
             return named or bool(
                 found and found.kind == "file" and starts_private_key(await fs.read(location.real, 0, HEAD))
             )
+        except Unreachable as error:  # it may be back by the time that the tool reads
+            raise ToolError("FS_IO_ERROR", f"{location.path}: {error} Tell the user if it persists.") from None
         except OSError:
             return named  # the tool meets the same error, and explains it
 

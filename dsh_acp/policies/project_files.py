@@ -54,7 +54,7 @@ class _ThisMachine:
 
 
 @contextmanager
-def _if_readable() -> Iterator[None]:
+def if_readable() -> Iterator[None]:
     try:
         yield
     except Unreachable:  # the files are still there, so the model must not go on without them
@@ -70,12 +70,12 @@ class Shelf(NamedTuple):
     fence: str | None = None
 
     async def names(self, folder: str) -> list[str]:
-        with _if_readable():
+        with if_readable():
             return await self.fs.list(folder)
         return []
 
     async def stat(self, path: str) -> Stat | None:
-        with _if_readable():
+        with if_readable():
             return await self.fs.stat(path)
         return None
 

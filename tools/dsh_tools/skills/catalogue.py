@@ -10,6 +10,7 @@ from typing import NamedTuple
 import anyio
 
 from dsh_acp.agent.agent import Agent
+from dsh_acp.errors import Unreachable
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Context
 from dsh_acp.policies.project_files import Project, Shelf, Unusable, find_project, in_any_case
@@ -80,6 +81,8 @@ class Catalogue:
             skill = parse_skill(text, path, name.lower())
             folder, file = posixpath.split(path)
             place = await shelf.resolve(path if file[:-3] == name else folder)
+        except Unreachable:
+            raise
         except (Unusable, OSError) as why:
             self._agent.notify(f"The skill {path} is skipped: it {why}.", "warning")
             return Entry(stat)
