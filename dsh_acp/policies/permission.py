@@ -14,7 +14,7 @@ from dsh_acp.errors import ToolError, Unreachable
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Config, Context, Next, plugin
 from dsh_acp.seams.approval import Approval, Diff
-from dsh_acp.seams.documents import Location, is_under
+from dsh_acp.seams.documents import Location, io_error, is_under
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.sandbox import SANDBOX, Confinement
 from dsh_acp.session.log import Event
@@ -132,7 +132,7 @@ class Permission:
                 found and found.kind == "file" and starts_private_key(await fs.read(location.real, 0, HEAD))
             )
         except Unreachable as error:  # it may be back by the time that the tool reads
-            raise ToolError("FS_IO_ERROR", f"{location.path}: {error} Tell the user if it persists.") from None
+            raise io_error(location.path, error) from None
         except OSError:
             return named  # the tool meets the same error, and explains it
 

@@ -28,6 +28,10 @@ def is_under(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+def io_error(path: str, error: OSError) -> ToolError:
+    return ToolError("FS_IO_ERROR", f"{path}: {error.strerror or error}. Tell the user if it persists.")
+
+
 class Workspace(NamedTuple):
     roots: tuple[str, ...]  # as the editor spells them; the first is the session's `cwd`
     real_roots: tuple[str, ...]  # with links resolved

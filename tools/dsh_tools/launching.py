@@ -10,6 +10,10 @@ from dsh_acp.seams.sandbox import SANDBOX, Confined
 from dsh_acp.seams.subprocess import SUBPROCESS, Process
 
 
+def not_started(error: OSError) -> ToolError:
+    return ToolError("COMMAND_NOT_STARTED", f"{error}. Try again, or tell the user.")
+
+
 async def confine(call: Call, argv: Sequence[str]) -> Confined:
     if call.confinement is None:
         return Confined(argv, {})
@@ -27,4 +31,4 @@ async def launch(call: Call, argv: Sequence[str], env: Mapping[str, str]) -> Pro
             confined.argv, cwd=call.agent.workspace.cwd, env={**confined.env, **env}, wiring="pipes"
         )
     except OSError as error:
-        raise ToolError("COMMAND_NOT_STARTED", f"{error}. Try again, or tell the user.") from None
+        raise not_started(error) from None

@@ -13,7 +13,7 @@ import anyio
 
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, plugin, task_group
-from dsh_acp.seams.documents import DOCUMENTS, Change, Document, Location, Saved, Stale, Workspace, is_under
+from dsh_acp.seams.documents import DOCUMENTS, Change, Document, Location, Saved, Stale, Workspace, io_error, is_under
 from dsh_acp.seams.fs import FS, Stat
 from dsh_acp.text.diff import merge
 from dsh_acp.text.encoding import digest
@@ -225,7 +225,7 @@ def _as_tool_error(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise ToolError("FS_IO_ERROR", f"{path}: {error.strerror or error}. Tell the user if it persists.") from None
+        raise io_error(path, error) from None
 
 
 @plugin(uses=[FS])

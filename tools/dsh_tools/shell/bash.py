@@ -11,6 +11,7 @@ from dsh_acp.kernel import Config, Context, Key, Positive, plugin
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.text.excerpts import fenced, first_line
+from dsh_tools.launching import not_started
 
 from .command import SHOWN_LIVE, Command, start
 from .jobs import JOBS
@@ -109,7 +110,7 @@ async def _folder(call: Call, workdir: str) -> str:
     try:
         found = await call.ctx[FS].stat(folder)
     except OSError as error:
-        raise ToolError("COMMAND_NOT_STARTED", f"{error}. Try again, or tell the user.") from None
+        raise not_started(error) from None
     except ValueError:
         found = None
     if found is None or found.kind != "directory":
@@ -122,7 +123,7 @@ async def _start(call: Call, command: str, workdir: str) -> Command:
     try:
         return await start(call, command, folder, UNATTENDED, "output")
     except OSError as error:
-        raise ToolError("COMMAND_NOT_STARTED", f"{error}. Try again, or tell the user.") from None
+        raise not_started(error) from None
 
 
 async def _attend(call: Call, command: Command, seconds: float) -> bool:
