@@ -63,6 +63,16 @@ def if_readable() -> Iterator[None]:
         pass
 
 
+@contextmanager
+def _as_unusable() -> Iterator[None]:
+    try:
+        yield
+    except Unreachable:
+        raise
+    except OSError as error:
+        raise Unusable(f"cannot be read: {error.strerror or error}") from None
+
+
 class Shelf(NamedTuple):
     """Files of the user's own, or those of a project, which must not lead out of `fence`."""
 
@@ -80,7 +90,8 @@ class Shelf(NamedTuple):
         return None
 
     async def resolve(self, path: str) -> str:
-        real = await self.fs.resolve(path)
+        with _as_unusable():
+            real = await self.fs.resolve(path)
         if self.fence is None:
             return real
         if not is_under(real, self.fence):
@@ -92,17 +103,14 @@ class Shelf(NamedTuple):
     async def text(self, path: str, most_bytes: int) -> str:
         """The start of a file, with LF for any line end."""
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(), translate=True)
-        try:
-            real = await self.resolve(path)
-            if (found := await self.stat(real)) is None or found.kind != "file":
-                raise Unusable("is not a file, or is a broken link")
+        real = await self.resolve(path)
+        if (found := await self.stat(real)) is None or found.kind != "file":
+            raise Unusable("is not a file, or is a broken link")
+        with _as_unusable():
             data = await self.fs.read(real, 0, most_bytes)
+        try:
             if "\0" not in (text := decoder.decode(data, final=len(data) < most_bytes)):
                 return text
-        except Unreachable:
-            raise
-        except OSError as error:
-            raise Unusable(f"cannot be read: {error.strerror or error}") from None
         except UnicodeDecodeError:
             raise Unusable("is not UTF-8 text; save it as UTF-8") from None
         raise Unusable("holds NUL characters, as UTF-16 does; save it as UTF-8, without them")

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import anyio
 
 from dsh_acp.agent.agent import Agent
-from dsh_acp.errors import Unreachable
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Context
 from dsh_acp.policies.project_files import Project, Shelf, Unusable, find_project, in_any_case
@@ -81,9 +80,7 @@ class Catalogue:
             skill = parse_skill(text, path, name.lower())
             folder, file = posixpath.split(path)
             place = await shelf.resolve(path if file[:-3] == name else folder)
-        except Unreachable:
-            raise
-        except (Unusable, OSError) as why:
+        except Unusable as why:
             self._agent.notify(f"The skill {path} is skipped: it {why}.", "warning")
             return Entry(stat)
         return Entry(stat, skill, place if shelf.fence or self._ctx[FS].local else None)
