@@ -6,6 +6,7 @@ import argparse
 import os
 import sys
 import time
+from collections import defaultdict
 
 from dsh_acp.agent.registry import AGENTS, Agents
 from dsh_acp.errors import SessionNotFound, StoreError, UsageError
@@ -121,10 +122,13 @@ async def copy(agents: Agents, options: argparse.Namespace) -> int | None:
         raise UsageError("Both ends are the store in use. Name another with --from or --to, such as jsonl or postgres.")
     stored, status = (await source.list())[::-1], 0  # oldest first, which keeps their order
     wanted = list(dict.fromkeys(options.id)) or [each.id for each in stored]
+    named, subagents = set(wanted), defaultdict[str | None, list[str]](list)
+    for each in stored:
+        if each.id not in named:
+            subagents[each.parent].append(each.id)
     await target.list()  # one that cannot be reached is reported once
     for session_id in wanted:
-        if not options.all:  # else its subagents are wanted already
-            wanted += [each.id for each in stored if each.parent == session_id and each.id not in wanted]
+        wanted += subagents[session_id]
         try:
             print(f"{session_id}  {await copy_session(await source.read(session_id), target)}")
         except (StoreError, SessionNotFound) as error:
