@@ -19,7 +19,7 @@ from .agent.events import (
 from .agent.inbox import Input
 from .agent.models import MODELS
 from .agent.prompt import BRIEFINGS, PROMPT, Briefing, Section
-from .agent.tool import TOOLS, Call, Intent, Result, tool
+from .agent.tools import TOOLS, Call, Intent, Result, tool
 from .errors import AuthRequired, DshError, ServerExited, SessionNotFound, StoreError, ToolError, TurnFailed, UsageError
 from .home import HOME
 from .kernel import Bail, Config, Context, Emit, Key, Next, Parallel, Serial, Waterfall, plugin

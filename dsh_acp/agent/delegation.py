@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from dsh_acp.kernel import Key, Registry
 
-from .tool import Call, Execution
+from .tools import Call, Execution
 
 
 class Child(Protocol):

@@ -11,7 +11,7 @@ from dsh_acp.session.log import Event
 from dsh_acp.text.encoding import Json
 
 from .inbox import Input
-from .tool import Call, Result
+from .tools import Call, Result
 
 if TYPE_CHECKING:
     from .agent import Agent

@@ -29,7 +29,7 @@ from .inbox import Input
 from .models import MODELS
 from .pipeline import run_calls
 from .prompt import PROMPT, system_prompt
-from .tool import TOOLS
+from .tools import TOOLS
 
 CUT_SHORT = {
     "length": ("max_tokens", "The reply hit the output limit"),

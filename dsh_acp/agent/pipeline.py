@@ -18,7 +18,7 @@ from dsh_acp.text.excerpts import first_line
 
 from .agent import Agent
 from .events import EXECUTE, POST_EXECUTE, PRE_EXECUTE
-from .tool import TOOLS, Call, Intent, Result, Tool
+from .tools import TOOLS, Call, Intent, Result, Tool
 
 AT_ONCE = 16  # calls of one reply that run together
 log = logging.getLogger("dsh")

@@ -1,8 +1,151 @@
-"""The row that provides the registry of tools."""
+"""Defines a tool, which is a typed async function, and provides the registry of tools."""
 
-from dsh_acp.kernel import Context, Registry, plugin
+from __future__ import annotations
 
-from .tool import TOOLS
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from dsh_acp.kernel import Context, KernelError, Key, Registry, plugin
+from dsh_acp.seams.documents import Change, Location
+from dsh_acp.seams.sandbox import Confinement
+from dsh_acp.session.messages import Image
+from dsh_acp.text.encoding import Json, to_json
+
+from .parameters import Parameters
+
+if TYPE_CHECKING:
+    from .agent import Agent
+
+Kind = Literal["read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode", "other"]
+Function = Callable[..., Awaitable[Any]]
+
+
+class Execution(NamedTuple):
+    """Code that a call will run."""
+
+    text: str
+    language: str = "bash"  # rules for commands apply to `bash` alone
+    unconfined: bool = False  # it asks to run outside the sandbox
+
+
+class Intent(NamedTuple):
+    """What a call is about to do. Policies judge it, and the editor shows it."""
+
+    title: str
+    reads: tuple[Location, ...] = ()
+    change: Change | None = None
+    runs: Execution | None = None
+    detail: str = ""  # Markdown for whoever is asked
+    line: int | None = None
+    quiet: bool = False  # the editor shows the call only if it fails
+
+
+class Result(NamedTuple):
+    text: str  # for the model
+    error: bool = False
+    images: tuple[Image, ...] = ()
+    value: object = None  # for policies and programs; not logged
+    view: Json | None = None  # for the editor; logged. `diff`, `exit` and `markdown` have a meaning
+
+
+class Call:
+    def __init__(self, agent: Agent, id: str, tool: Tool, ctx: Context, parent: Call | None) -> None:
+        self.agent, self.id, self.tool = agent, id, tool
+        self.ctx = ctx  # of the plugin that registered the tool, within the agent's scope
+        self.parent = parent  # the call that made this one, if the model did not
+        self.arguments: Json = {}  # as the model wrote them
+        self.intent = Intent(tool.name)
+        self.confinement: Confinement | None = None  # set by a policy for what the call runs
+
+    def show(self, output: str) -> None:
+        """Show more output to the user while the call runs."""
+        from .events import OUTPUT
+
+        self.ctx.emit(OUTPUT, (self, output))
+
+
+class Tool:
+    def __init__(
+        self,
+        function: Function,
+        *,
+        kind: Kind = "other",
+        name: str | None = None,
+        description: str | None = None,
+        schema: Json | None = None,
+        read_only: bool | None = None,
+        concurrent: bool | None = None,
+        ask: Literal["never", "auto", "always"] = "auto",
+    ) -> None:
+        self.name, self.kind, self.ask = name or function.__name__, kind, ask
+        if not inspect.iscoroutinefunction(function):
+            raise KernelError(f"the tool {self.name} must be an async function")
+        self.function = function
+        self.description = description or inspect.getdoc(function) or self.name
+        self.parameters = Parameters(function, schema)
+        self.read_only = kind in ("read", "search") if read_only is None else read_only
+        self.concurrent = self.read_only if concurrent is None else concurrent
+        self._describe: Function | None = None
+
+    def intent(self, describe: Callable[..., Awaitable[Intent]]) -> Callable[..., Awaitable[Intent]]:
+        """Declare the function that says what a call will do. It takes `call` and any of the tool's parameters."""
+        if unknown := set(inspect.signature(describe).parameters) - {"call", *self.parameters.names}:
+            raise KernelError(f"the intent of {self.name} takes {', '.join(sorted(unknown))}, which the tool does not")
+        self._describe = describe
+        return describe
+
+    @property
+    def spec(self) -> Json:
+        return {"name": self.name, "description": self.description, "parameters": self.parameters.schema}
+
+    async def describe(self, call: Call, values: Json) -> Intent:
+        return await _invoke(self._describe, call, values) if self._describe else call.intent
+
+    async def run(self, call: Call, values: Json) -> Result:
+        value = await _invoke(self.function, call, values)
+        if isinstance(value, Result):
+            return value
+        return Result(value if isinstance(value, str) else to_json(value).decode(), value=value)
+
+
+def tool(
+    *,
+    kind: Kind = "other",
+    name: str | None = None,
+    description: str | None = None,
+    schema: Json | None = None,
+    read_only: bool | None = None,
+    concurrent: bool | None = None,
+    ask: Literal["never", "auto", "always"] = "auto",
+) -> Callable[[Function], Tool]:
+    """Make a tool of an async function, whose docstring describes it to the model.
+
+    Its parameters are the schema, and a string in `Annotated` describes one. A parameter named `call` gets the `Call`.
+    With a ready `schema`, nothing is validated and the function reads `call.arguments`.
+    It returns text, JSON data or a `Result`, and raises `ToolError` to fail.
+
+    `read_only` (true for the kinds `read` and `search`) means no effects. `concurrent` (true if `read_only`) lets it
+    run beside others that are. With `ask="auto"`, the user is asked about effects that the intent does not spell out.
+    """
+    return lambda function: Tool(
+        function,
+        kind=kind,
+        name=name,
+        description=description,
+        schema=schema,
+        read_only=read_only,
+        concurrent=concurrent,
+        ask=ask,
+    )
+
+
+async def _invoke(function: Function, call: Call, values: Json) -> Any:
+    offered = {**values, "call": call}
+    return await function(**{name: offered[name] for name in inspect.signature(function).parameters})
+
+
+TOOLS = Key[Registry[Tool]]("tools", "The tools that the model may call.")
 
 
 @plugin()

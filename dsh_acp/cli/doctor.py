@@ -18,10 +18,10 @@ from dsh_acp.seams.fs import FS
 from dsh_acp.seams.llm import KeyedProvider
 from dsh_acp.seams.sandbox import SANDBOX
 from dsh_acp.seams.subprocess import SUBPROCESS
+from dsh_acp.text.excerpts import harmless
 from dsh_acp.version import __version__
 
 from .editors import configured
-from .terminal import harmless
 
 PATIENCE = 20  # seconds, for the model's server
 

@@ -13,16 +13,15 @@ from pathlib import Path
 
 import zstandard
 
-from dsh_acp.agent.registry import AGENTS
 from dsh_acp.errors import UsageError
+from dsh_acp.host.sessions import AGENTS
 from dsh_acp.profiles.loader import boot
 from dsh_acp.profiles.profile import Profile
+from dsh_acp.replay.playback import Playback
 from dsh_acp.seams.store import session_from
 from dsh_acp.session.log import Session
 from dsh_acp.session.structure import check
-
-from .playback import Playback
-from .terminal import harmless
+from dsh_acp.text.excerpts import harmless
 
 MOST_BYTES, MOST_FILES = 4 * 2**30, 500_000  # of a folder that is copied
 

@@ -10,12 +10,12 @@ from typing import Self
 
 import anyio
 
-from dsh_acp.acp.client import connect
-from dsh_acp.acp.handshake import PROTOCOL_VERSION
-from dsh_acp.acp.peer import AUTH_REQUIRED, INVALID_PARAMS, Peer, RpcError
 from dsh_acp.errors import AuthRequired, DshError, ServerExited, TurnFailed, UsageError
 from dsh_acp.session.messages import text_block
 from dsh_acp.text.encoding import Json
+from dsh_acp.wire.acp import PROTOCOL_VERSION
+from dsh_acp.wire.acp.client import connect
+from dsh_acp.wire.jsonrpc import AUTH_REQUIRED, INVALID_PARAMS, Peer, RpcError
 
 from .options import Options, RunResult, command, environment, model_name
 from .turn import OnApproval, OnUpdate, Turn

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dsh_acp.acp.client import DSH
 from dsh_acp.text.encoding import Json, to_json
+from dsh_acp.wire.acp.client import DSH
 
 Place = str | os.PathLike[str]
 

@@ -8,9 +8,9 @@ from functools import partial
 
 import anyio
 
-from dsh_acp.acp.peer import Peer, RpcError
 from dsh_acp.kernel import task_group
 from dsh_acp.text.encoding import Json
+from dsh_acp.wire.jsonrpc import Peer, RpcError
 
 from .options import RunResult
 

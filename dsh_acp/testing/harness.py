@@ -13,16 +13,16 @@ from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import NOTICE
 from dsh_acp.agent.inbox import Input, Outcome
 from dsh_acp.agent.models import MODELS
-from dsh_acp.agent.registry import AGENTS, Agents, Setup
+from dsh_acp.host.sessions import AGENTS, Agents, Setup
 from dsh_acp.kernel import Context, Plugin, plugin
 from dsh_acp.profiles.loader import boot
 from dsh_acp.profiles.profile import PATCH, Profile
+from dsh_acp.replay.script import Move, ScriptedEditor, ScriptedModel, ScriptedUser
 from dsh_acp.seams.approval import Approval
 from dsh_acp.session.log import Event
 from dsh_acp.text.encoding import Json
 
 from .invariants import checker
-from .script import Move, ScriptedEditor, ScriptedModel, ScriptedUser
 
 T = TypeVar("T")
 

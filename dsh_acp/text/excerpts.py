@@ -1,5 +1,7 @@
 """Bounded views of long text."""
 
+import re
+
 
 def first_line(text: str, limit: int = 100) -> str:
     line = text.lstrip().partition("\n")[0].strip()
@@ -20,3 +22,8 @@ def fenced(text: str, language: str = "") -> str:
     while fence in text:
         fence *= 2
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def harmless(text: str) -> str:
+    """Replace the control characters by which text could steer a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text.replace("\r\n", "\n"))

@@ -12,7 +12,7 @@ from pathlib import Path
 import anyio
 
 import dsh_acp
-from dsh_acp.agent.tool import TOOLS
+from dsh_acp.agent.tools import TOOLS
 from dsh_acp.kernel import Key
 from dsh_acp.kernel.events import Event
 from dsh_acp.kernel.shapes import camel

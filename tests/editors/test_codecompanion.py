@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh_acp.testing.script import call, say
+from dsh_acp.replay.script import call, say
 from support.model_server import chunk, stream
 
 CHAT = """

@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from dsh_acp.replay.script import call, say, together
 from dsh_acp.seams.llm import Reply
-from dsh_acp.testing.script import call, say, together
 from support.commands import eventually
 from support.model_server import KEY, chunk, failure, stream
 from support.programs import need

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from dsh_acp.testing.script import call, say
+from dsh_acp.replay.script import call, say
 from support.commands import eventually
 from support.programs import need
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_acp.lsp.positions import ENCODINGS, Text
+from dsh_acp.wire.lsp.positions import ENCODINGS, Text
 
 texts = st.lists(st.sampled_from(["a", "b", "é", "😀", "\n", "\n", "\r\n", "\f", "\u2028", "\x85"])).map("".join)
 

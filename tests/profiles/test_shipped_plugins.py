@@ -2,7 +2,7 @@ import anyio
 import psutil
 import pytest
 
-from dsh_acp.agent.registry import AGENTS, Setup
+from dsh_acp.host.sessions import AGENTS, Setup
 from dsh_acp.kernel import Registry, State
 from dsh_acp.profiles.loader import LOADER, boot, load_row
 from dsh_acp.profiles.profile import BUNDLES, Profile

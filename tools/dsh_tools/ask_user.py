@@ -2,7 +2,7 @@
 
 from dataclasses import field
 
-from dsh_acp.agent.tool import TOOLS, Call, Intent, tool
+from dsh_acp.agent.tools import TOOLS, Call, Intent, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, plugin
 from dsh_acp.seams.approval import Question

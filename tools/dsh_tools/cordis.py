@@ -6,7 +6,7 @@ from typing import Annotated
 
 import anyio
 
-from dsh_acp.agent.tool import TOOLS, Call, Execution, Intent, tool
+from dsh_acp.agent.tools import TOOLS, Call, Execution, Intent, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Fiber, Plugin, plugin
 from dsh_acp.profiles.modules import explain, run_source

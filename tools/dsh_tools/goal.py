@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import TURN_STOPPING
-from dsh_acp.agent.tool import TOOLS, Call, tool
+from dsh_acp.agent.tools import TOOLS, Call, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Config, Context, Positive, plugin
 from dsh_acp.session.log import Event

@@ -7,7 +7,7 @@ from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import PRE_STEP, Step
 from dsh_acp.agent.inbox import Input
 from dsh_acp.agent.models import MODELS
-from dsh_acp.agent.tool import TOOLS, Call, Intent, Result, tool
+from dsh_acp.agent.tools import TOOLS, Call, Intent, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Next, plugin
 from dsh_acp.seams.documents import DOCUMENTS

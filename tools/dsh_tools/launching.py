@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from dsh_acp.agent.tool import Call
+from dsh_acp.agent.tools import Call
 from dsh_acp.errors import ToolError
 from dsh_acp.seams.sandbox import SANDBOX, Confined
 from dsh_acp.seams.subprocess import SUBPROCESS, Process

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from dsh_acp.agent.events import POST_EXECUTE
-from dsh_acp.agent.tool import TOOLS, Call, Intent, Result, tool
+from dsh_acp.agent.tools import TOOLS, Call, Intent, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Next, plugin
 

@@ -1,6 +1,6 @@
 """For tools that see the disk, where the user may be looking at something newer."""
 
-from dsh_acp.agent.tool import Call
+from dsh_acp.agent.tools import Call
 from dsh_acp.seams.documents import DOCUMENTS
 
 MAX_NAMED = 20

@@ -1,3 +1,3 @@
 - insert:
-    - {id: acp, name: dsh_acp.acp.server}
-    - {id: reload, name: dsh_acp.policies.reload}
+    - {id: acp, name: dsh_acp.faces.acp.server}
+    - {id: reload, name: dsh_acp.profiles.reload}

@@ -1,12 +1,12 @@
 # What every profile has. Tools, prompt sections and providers are offered in the order of their rows.
 - insert:
     # The agent
-    - {id: agents, name: dsh_acp.agent.registry}
+    - {id: agents, name: dsh_acp.host.sessions}
     - {id: agent-loop, name: dsh_acp.agent.loop}
     - {id: tools, name: dsh_acp.agent.tools}
     - {id: system-prompt, name: dsh_acp.agent.prompt}
     - {id: commands, name: dsh_acp.agent.commands}
-    - {id: persona, name: dsh_acp.policies.persona}
+    - {id: persona, name: dsh_acp.plugins.context.persona}
     - {id: session-persistence-jsonl, name: dsh_providers.store.jsonl}
     - {id: session-persistence-postgres, name: dsh_providers.store.postgres, disabled: true}
 
@@ -15,27 +15,27 @@
     - {id: llm-deepseek, name: dsh_providers.llm.deepseek}
     - {id: llm-anthropic, name: dsh_providers.llm.anthropic}
     - {id: llm-openai, name: dsh_providers.llm.openai}
-    - {id: llm-retry, name: dsh_acp.policies.retry}
+    - {id: llm-retry, name: dsh_acp.plugins.recovery.retry}
 
     # The execution world
     - {id: fs-local, name: dsh_providers.fs.local}
-    - {id: documents, name: dsh_providers.fs.documents}
+    - {id: documents, name: dsh_acp.workspace.documents}
     - {id: subprocess-local, name: dsh_providers.subprocess.local}
     - {id: ssh, name: dsh_providers.ssh, disabled: true}
     - {id: sandbox, name: dsh_providers.sandbox.local}
 
     # Policies
-    - {id: session-checkpoint-policy, name: dsh_acp.policies.checkpoint}
-    - {id: fs-observation-policy, name: dsh_acp.policies.observation}
-    - {id: permission, name: dsh_acp.policies.permission}
-    - {id: spill-policy, name: dsh_acp.policies.spill}
-    - {id: compaction-basic, name: dsh_acp.policies.compaction}
-    - {id: refused-content, name: dsh_acp.policies.refused_content}
-    - {id: repetition-reminder, name: dsh_acp.policies.repetition}
-    - {id: agent-instructions, name: dsh_acp.policies.instructions}
-    - {id: hooks, name: dsh_acp.policies.hooks}
-    - {id: undo, name: dsh_acp.policies.undo}
-    - {id: basic-commands, name: dsh_acp.policies.basic_commands}
+    - {id: session-checkpoint-policy, name: dsh_acp.plugins.guards.checkpoint}
+    - {id: fs-observation-policy, name: dsh_acp.plugins.guards.observation}
+    - {id: permission, name: dsh_acp.plugins.guards.permission}
+    - {id: spill-policy, name: dsh_acp.plugins.context.spill}
+    - {id: compaction-basic, name: dsh_acp.plugins.context.compaction}
+    - {id: refused-content, name: dsh_acp.plugins.recovery.refused_content}
+    - {id: repetition-reminder, name: dsh_acp.plugins.context.repetition}
+    - {id: agent-instructions, name: dsh_acp.plugins.context.instructions}
+    - {id: hooks, name: dsh_acp.plugins.guards.hooks}
+    - {id: undo, name: dsh_acp.plugins.commands.undo}
+    - {id: basic-commands, name: dsh_acp.plugins.commands.basic}
 
     # Tools
     - {id: tool-fs, name: dsh_tools.fs}

@@ -1,2 +1,2 @@
 - insert:
-    - {id: headless, name: dsh_acp.cli.headless}
+    - {id: headless, name: dsh_acp.faces.headless.run}

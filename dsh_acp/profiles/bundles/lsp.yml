@@ -1,3 +1,3 @@
 - insert:
-    - {id: lsp, name: dsh_acp.lsp.server}
-    - {id: reload, name: dsh_acp.policies.reload}
+    - {id: lsp, name: dsh_acp.faces.lsp.server}
+    - {id: reload, name: dsh_acp.profiles.reload}

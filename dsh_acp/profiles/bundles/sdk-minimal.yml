@@ -1,6 +1,6 @@
 # Only read, write, edit and bash.
 - insert:
-    - {id: acp, name: dsh_acp.acp.server, config: {defaultMode: workspace-write}}
+    - {id: acp, name: dsh_acp.faces.acp.server, config: {defaultMode: workspace-write}}
 - {id: tool-fs-search, disabled: true}
 - {id: tool-jobs, disabled: true}
 - {id: tool-image, disabled: true}

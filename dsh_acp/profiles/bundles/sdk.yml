@@ -1,2 +1,2 @@
 - insert:
-    - {id: acp, name: dsh_acp.acp.server, config: {defaultMode: workspace-write}}
+    - {id: acp, name: dsh_acp.faces.acp.server, config: {defaultMode: workspace-write}}

@@ -1,5 +1,5 @@
 - insert:
-    - {id: webhook, name: dsh_acp.webhook.server}
+    - {id: webhook, name: dsh_acp.faces.github.server}
 # These start programs in a session's folder, and here that holds a stranger's code.
 - {id: hooks, disabled: true}
 - {id: mcp, disabled: true}

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from dsh_acp.agent.tool import TOOLS, Call, Result, tool
+from dsh_acp.agent.tools import TOOLS, Call, Result, tool
 from dsh_acp.kernel import Context, plugin
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.subprocess import SUBPROCESS

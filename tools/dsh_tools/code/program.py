@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 
 from dsh_acp.agent.pipeline import run_call
-from dsh_acp.agent.tool import TOOLS, Call, Execution, Intent, Result
+from dsh_acp.agent.tools import TOOLS, Call, Execution, Intent, Result
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Config, Positive, task_group
 from dsh_acp.seams.fs import FS

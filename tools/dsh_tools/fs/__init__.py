@@ -1,6 +1,6 @@
 """The tools `read`, `write` and `edit`."""
 
-from dsh_acp.agent.tool import TOOLS
+from dsh_acp.agent.tools import TOOLS
 from dsh_acp.kernel import Config, Context, Positive, plugin
 from dsh_acp.seams.documents import DOCUMENTS
 from dsh_acp.seams.fs import FS

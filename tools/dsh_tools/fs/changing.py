@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Annotated
 
-from dsh_acp.agent.files import read_document, save_change
-from dsh_acp.agent.tool import Call, Intent, Result, tool
+from dsh_acp.agent.tools import Call, Intent, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.seams.documents import DOCUMENTS, Change
 from dsh_acp.text.diff import diff_text
 from dsh_acp.text.excerpts import head_and_tail
 from dsh_acp.text.lines import plain
+from dsh_acp.workspace.files import read_document, save_change
 
 from .matching import replaced
 

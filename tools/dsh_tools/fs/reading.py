@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from dsh_acp.agent.files import read_document
-from dsh_acp.agent.tool import Call, Intent, Result, Tool, tool
+from dsh_acp.agent.tools import Call, Intent, Result, Tool, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Positive
 from dsh_acp.seams.documents import DOCUMENTS, Page
 from dsh_acp.seams.fs import FS, Fs
 from dsh_acp.text.lines import lines_of, numbered, plain
+from dsh_acp.workspace.files import read_document
 
 PAGE_BYTES = 45_000  # under the bound on any result, so that a page is never spilled
 LINE_LENGTH = 10_000

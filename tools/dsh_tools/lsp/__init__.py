@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dsh_acp.agent.events import POST_EXECUTE
-from dsh_acp.agent.tool import TOOLS
+from dsh_acp.agent.tools import TOOLS
 from dsh_acp.errors import UsageError
 from dsh_acp.kernel import Context, plugin
 from dsh_acp.seams.documents import DOCUMENTS

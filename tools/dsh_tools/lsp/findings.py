@@ -9,7 +9,7 @@ from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import first_line, head_and_tail
 
 if TYPE_CHECKING:
-    from dsh_acp.lsp.positions import Text
+    from dsh_acp.wire.lsp.positions import Text
 
 SEVERITIES = {1: "error", 2: "warning", 3: "information", 4: "hint"}
 

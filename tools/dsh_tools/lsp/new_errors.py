@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 
-from dsh_acp.agent.tool import Call, Result
+from dsh_acp.agent.tools import Call, Result
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Next, task_group
-from dsh_acp.lsp.positions import Text
 from dsh_acp.seams.documents import DOCUMENTS, Location, Saved
 from dsh_acp.text.encoding import Json
+from dsh_acp.wire.lsp.positions import Text
 
 from .findings import diagnostic_line, listed, severity
 from .pool import Pool

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import anyio
 
-from dsh_acp.agent.files import read_document
-from dsh_acp.agent.tool import Call, Intent, Tool, tool
+from dsh_acp.agent.tools import Call, Intent, Tool, tool
 from dsh_acp.errors import ToolError
-from dsh_acp.lsp.positions import Text
-from dsh_acp.policies.secret_files import has_secret_name
 from dsh_acp.seams.documents import DOCUMENTS
 from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import first_line
+from dsh_acp.wire.lsp.positions import Text
+from dsh_acp.workspace.files import read_document
+from dsh_acp.workspace.secret_files import has_secret_name
 
 from .config import LspConfig
 from .findings import diagnostic_line, hover_text, listed, location_line, outline, severity, symbol_name

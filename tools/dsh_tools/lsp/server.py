@@ -12,10 +12,10 @@ from pygls.exceptions import JsonRpcException
 
 from dsh_acp.errors import DshError, ToolError
 from dsh_acp.kernel import Context, task_group
-from dsh_acp.lsp.connection import Connection
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.sandbox import SANDBOX, Confined, Confinement
 from dsh_acp.seams.subprocess import SUBPROCESS, Process
+from dsh_acp.wire.lsp.connection import Connection
 
 from .config import ServerConfig
 from .session import Session

@@ -15,12 +15,12 @@ from pygls.exceptions import JsonRpcException
 from pygls.uris import to_fs_path
 
 from dsh_acp.agent.agent import Agent
-from dsh_acp.agent.files import read_document
 from dsh_acp.errors import ToolError
-from dsh_acp.lsp.connection import Connection
-from dsh_acp.lsp.positions import Text
 from dsh_acp.seams.documents import Documents, Location
 from dsh_acp.text.encoding import Json
+from dsh_acp.wire.lsp.connection import Connection
+from dsh_acp.wire.lsp.positions import Text
+from dsh_acp.workspace.files import read_document
 
 from .config import ServerConfig
 

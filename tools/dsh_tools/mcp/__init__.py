@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import OPENED
-from dsh_acp.agent.tool import TOOLS
+from dsh_acp.agent.tools import TOOLS
 from dsh_acp.errors import UsageError
 from dsh_acp.kernel import Context, plugin
 from dsh_acp.seams.subprocess import SUBPROCESS

@@ -17,7 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.shared.message import SessionMessage
 
-from dsh_acp.agent.tool import Call, Result
+from dsh_acp.agent.tools import Call, Result
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import task_group
 from dsh_acp.seams.subprocess import Process

@@ -9,7 +9,7 @@ import anyio
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import REQUEST, Header
-from dsh_acp.agent.tool import TOOLS, Call, Intent, Result, Tool
+from dsh_acp.agent.tools import TOOLS, Call, Intent, Result, Tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Effect, Next, task_group
 from dsh_acp.text.encoding import Json

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from dsh_acp.agent.agent import Agent
-from dsh_acp.agent.tool import Call, Result
+from dsh_acp.agent.tools import Call, Result
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, task_group
 from dsh_acp.seams.subprocess import SUBPROCESS, Process

@@ -8,14 +8,14 @@ from typing import Annotated
 
 import anyio
 
-from dsh_acp.agent.tool import TOOLS, Call, Intent, tool
+from dsh_acp.agent.tools import TOOLS, Call, Intent, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, plugin, task_group
-from dsh_acp.policies.secret_files import HEAD, has_secret_name, starts_private_key
 from dsh_acp.seams.documents import DOCUMENTS, Location
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.text.excerpts import first_line
+from dsh_acp.workspace.secret_files import HEAD, has_secret_name, starts_private_key
 from dsh_tools.unsaved import unsaved_note
 
 from .engine import Engine, Match

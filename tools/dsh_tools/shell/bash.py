@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import anyio
 
-from dsh_acp.agent.tool import TOOLS, Call, Execution, Intent, Result, tool
+from dsh_acp.agent.tools import TOOLS, Call, Execution, Intent, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Config, Context, Key, Positive, plugin
 from dsh_acp.seams.fs import FS

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import anyio
 
-from dsh_acp.agent.tool import Call, Result
+from dsh_acp.agent.tools import Call, Result
 from dsh_acp.seams.sandbox import Confined, Confinement
 from dsh_acp.seams.subprocess import SUBPROCESS, Process, Wiring
 from dsh_tools.launching import confine

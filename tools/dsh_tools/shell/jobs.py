@@ -6,7 +6,7 @@ from typing import Annotated
 import anyio
 
 from dsh_acp.agent.agent import Agent
-from dsh_acp.agent.tool import TOOLS, Call, Result, tool
+from dsh_acp.agent.tools import TOOLS, Call, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Effect, Key, Positive, plugin
 from dsh_acp.session.folds import Counts

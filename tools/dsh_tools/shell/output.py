@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 
-from dsh_acp.agent.tool import Call
+from dsh_acp.agent.tools import Call
 from dsh_acp.seams.spill import RESULT_LIMIT, SPILL, SpillFile, join_ends
 
 HALF = (RESULT_LIMIT - 2_000) // 2  # leaves room for the notes that follow the output

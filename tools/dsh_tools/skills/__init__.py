@@ -9,14 +9,14 @@ from dsh_acp.agent.commands import COMMANDS, Command
 from dsh_acp.agent.events import FREE_TO_READ, OPENED, PRE_STEP, Step
 from dsh_acp.agent.inbox import Input
 from dsh_acp.agent.prompt import BRIEFINGS, Briefing
-from dsh_acp.agent.tool import TOOLS, Call, Intent, tool
+from dsh_acp.agent.tools import TOOLS, Call, Intent, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Context, Effect, Next, plugin
-from dsh_acp.policies.project_files import Revision
 from dsh_acp.seams.fs import FS
 from dsh_acp.session.history import History
 from dsh_acp.text.excerpts import first_line
+from dsh_acp.workspace.project import Revision
 
 from .catalogue import Catalogue
 from .parsing import Skill

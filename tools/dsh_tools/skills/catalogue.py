@@ -12,10 +12,10 @@ import anyio
 from dsh_acp.agent.agent import Agent
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Context
-from dsh_acp.policies.project_files import Project, Shelf, Unusable, find_project, in_any_case
-from dsh_acp.policies.secret_files import has_secret_name
 from dsh_acp.seams.documents import is_under
 from dsh_acp.seams.fs import FS, Stat
+from dsh_acp.workspace.project import Project, Shelf, Unusable, find_project, in_any_case
+from dsh_acp.workspace.secret_files import has_secret_name
 
 from .parsing import Skill, parse_skill
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from dsh_acp.policies.project_files import Unusable
 from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import first_line
 from dsh_acp.text.yaml_data import from_yaml
+from dsh_acp.workspace.project import Unusable
 
 LONGEST_NAME = 64
 LONGEST_SUMMARY = 500  # characters of a description, and of `whenToUse`

@@ -9,9 +9,9 @@ from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.delegation import DELEGATES, Delegate
 from dsh_acp.agent.events import CANCELLED
 from dsh_acp.agent.prompt import BRIEFINGS, Briefing
-from dsh_acp.agent.registry import AGENTS
-from dsh_acp.agent.tool import TOOLS, Call, Intent, tool
+from dsh_acp.agent.tools import TOOLS, Call, Intent, tool
 from dsh_acp.errors import ToolError
+from dsh_acp.host.sessions import AGENTS
 from dsh_acp.kernel import Context, Registry, plugin
 from dsh_acp.text.excerpts import fenced, first_line
 

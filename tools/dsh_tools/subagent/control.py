@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from dsh_acp.agent.tool import TOOLS, Call, tool
+from dsh_acp.agent.tools import TOOLS, Call, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, plugin
 

@@ -12,10 +12,8 @@ from functools import partial
 
 import anyio
 
-from dsh_acp.acp.handshake import PROTOCOL_VERSION
-from dsh_acp.acp.peer import Peer, RpcError
 from dsh_acp.agent.delegation import DELEGATES, Delegate
-from dsh_acp.agent.tool import Call, Execution
+from dsh_acp.agent.tools import Call, Execution
 from dsh_acp.errors import DshError
 from dsh_acp.kernel import Config, Context, plugin, task_group
 from dsh_acp.seams.approval import Approval, Diff
@@ -23,6 +21,8 @@ from dsh_acp.seams.subprocess import SUBPROCESS, Process
 from dsh_acp.session.messages import text_block
 from dsh_acp.text.encoding import Json, to_json
 from dsh_acp.text.excerpts import fenced, first_line
+from dsh_acp.wire.acp import PROTOCOL_VERSION
+from dsh_acp.wire.jsonrpc import Peer, RpcError
 from dsh_tools.launching import launch
 
 from .team import with_stop_reason

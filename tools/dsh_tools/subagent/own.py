@@ -9,8 +9,8 @@ import anyio
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.inbox import Input
-from dsh_acp.agent.registry import AGENTS, Setup
-from dsh_acp.agent.tool import Call
+from dsh_acp.agent.tools import Call
+from dsh_acp.host.sessions import AGENTS, Setup
 from dsh_acp.session.folds import last_answer, usage_since
 from dsh_acp.session.log import Session
 

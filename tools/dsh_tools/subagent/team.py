@@ -8,7 +8,7 @@ import anyio
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.delegation import Child, Delegate
-from dsh_acp.agent.tool import Call
+from dsh_acp.agent.tools import Call
 from dsh_acp.errors import DshError, ToolError
 from dsh_acp.kernel import Config, Key, Positive
 from dsh_acp.text.excerpts import head_and_tail

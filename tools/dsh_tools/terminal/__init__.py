@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from dsh_acp.agent.tool import TOOLS, Call, Execution, Intent, Result, tool
+from dsh_acp.agent.tools import TOOLS, Call, Execution, Intent, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Positive, plugin
 from dsh_acp.seams.subprocess import SUBPROCESS

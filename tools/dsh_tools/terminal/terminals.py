@@ -7,7 +7,7 @@ import math
 import anyio
 
 from dsh_acp.agent.agent import Agent
-from dsh_acp.agent.tool import Call, Result
+from dsh_acp.agent.tools import Call, Result
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Effect, Key
 from dsh_acp.session.folds import Counts

@@ -2,7 +2,7 @@
 
 from dataclasses import field
 
-from dsh_acp.agent.tool import TOOLS, Intent, tool
+from dsh_acp.agent.tools import TOOLS, Intent, tool
 from dsh_acp.kernel import Config, Context, plugin
 from dsh_acp.text.excerpts import fenced, first_line
 

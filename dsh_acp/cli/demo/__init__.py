@@ -1,0 +1,74 @@
+"""`dsh demo`: a whole turn on a sample project, as an editor would drive it."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from dsh_acp.profiles.profile import PATCH, Profile
+from dsh_acp.seams.documents import is_under
+from dsh_acp.session.messages import text_block
+from dsh_acp.text.encoding import Json
+from dsh_acp.wire.acp import PROTOCOL_VERSION
+from dsh_acp.wire.acp.client import DSH, connect
+from dsh_acp.wire.acp.screen import Screen
+from dsh_acp.wire.jsonrpc import AUTH_REQUIRED, RpcError
+
+SAMPLE = Path(__file__).with_name("project")
+TASK = "The test fails. Find out why, fix it, and run it again with `python3 -B -m unittest`."
+SCRIPTED = "No key is set, so the model's replies are scripted. All else is real. `dsh login` stores a key."
+
+
+async def run(profile: Profile, arguments: list[str]) -> int:
+    argparse.ArgumentParser(prog="dsh demo", description=__doc__).parse_args(arguments)
+    screen = Screen(sys.stdout, detailed=True)
+    with tempfile.TemporaryDirectory(prefix="dsh-demo-") as scratch:
+        project, home = Path(scratch).resolve() / "project", Path(scratch) / "home"
+        project.mkdir()
+        for file in SAMPLE.glob("*.txt"):
+            (project / file.stem).write_bytes(file.read_bytes())
+        command = [*DSH, "--profile", "acp", *(f"--patch={patch}" for patch in profile.patches)]
+        env = {**os.environ, "DSH_PERMISSION_MODE": "ask"}
+        try:
+            return await _take_turn(screen, command, env, project, scripted=False)
+        except RpcError as error:
+            if error.code != AUTH_REQUIRED or screen.used:
+                raise
+        home.mkdir()
+        (home / PATCH).write_text("- insert: [{id: demo-model, name: dsh_acp.cli.demo.model}]")
+        env |= {"DSH_HOME": str(home), "DSH_MODEL": "scripted/model"}
+        return await _take_turn(screen, command, env, project, scripted=True)
+
+
+async def _take_turn(screen: Screen, command: list[str], env: dict[str, str], project: Path, *, scripted: bool) -> int:
+    async def show(params: Json) -> None:
+        screen.show(params["update"])
+
+    async def approve(params: Json) -> Json:
+        call = params["toolCall"]
+        screen.show_request(call["toolCallId"], call["content"])
+        if sys.stdin.isatty() and not scripted:
+            allowed = (await screen.ask(0, "  Allow? [y/N]")).lower() in ("y", "yes")
+        else:
+            inside = all(is_under(os.path.realpath(place["path"]), str(project)) for place in call["locations"])
+            allowed = inside and call["kind"] in ("edit", "execute") and not call["rawInput"].get("sandbox_permissions")
+            screen.line(f"  Allow? The demo says {'yes' if allowed else 'no'} for you.", "yellow")
+        kind = "allow_once" if allowed else "reject_once"
+        option = next(option["optionId"] for option in params["options"] if option["kind"] == kind)
+        return {"outcome": {"outcome": "selected", "optionId": option}}
+
+    async with connect(command, env, {"session/update": show, "session/request_permission": approve}) as agent:
+        await agent.request("initialize", {"protocolVersion": PROTOCOL_VERSION})
+        opened = await agent.request("session/new", {"cwd": str(project), "mcpServers": []})
+        session = {"sessionId": opened["sessionId"]}
+        model = next(option["currentValue"] for option in opened["configOptions"] if option["id"] == "model")
+        screen.line(SCRIPTED if scripted else f"The model is {model}.", "yellow")
+        screen.line(f"Driving `dsh --profile acp` on a scratch project in {project}", "dim")
+        screen.line(f"\n> {TASK}\n", "cyan")
+        ended = await agent.request("session/prompt", {**session, "prompt": [text_block(TASK)]})
+        await agent.request("session/delete", session)  # its folder is about to go
+    screen.line(f"\n{screen.text.strip()}")
+    return 0 if ended["stopReason"] == "end_turn" else 3

@@ -1,0 +1,155 @@
+"""`dsh sessions`: works on stored conversations."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import time
+from collections import defaultdict
+
+from dsh_acp.errors import SessionNotFound, StoreError, UsageError
+from dsh_acp.host.sessions import AGENTS, Agents
+from dsh_acp.kernel import Context
+from dsh_acp.seams.store import Summary
+from dsh_acp.session.log import Session, iso_time
+from dsh_acp.session.structure import IDLE, Structure, check
+from dsh_acp.text.encoding import to_json
+from dsh_acp.text.excerpts import harmless
+
+from .copying import copy_session, find_store
+from .transcript import as_html, as_markdown, entries
+
+MATCHES_SHOWN = 3  # for one session
+
+
+async def run(ctx: Context, arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="dsh sessions", description=__doc__)
+    actions = parser.add_subparsers(dest="action", required=True)
+    each = {
+        action.__name__.strip("_"): (action, actions.add_parser(action.__name__.strip("_"), help=action.__doc__))
+        for action in (list_, show, search, export, verify, copy, delete)
+    }
+    each["list"][1].add_argument("--json", action="store_true", help="print a list of {id, cwd, title, updatedAt}")
+    each["list"][1].add_argument("--cwd", metavar="FOLDER", help="only those that began in this folder")
+    each["search"][1].add_argument("text", nargs="+", help="in any letter case")
+    each["export"][1].add_argument("--format", choices=("md", "jsonl", "html"), default="md", type=str.lower)
+    for flag, name in (("--from", "source"), ("--to", "target")):
+        about = "jsonl, postgres, or the id of a store's row; by default the store in use"
+        each["copy"][1].add_argument(flag, dest=name, metavar="STORE", help=about)
+    each["copy"][1].add_argument("--all", action="store_true", help="every session, in place of ids")
+    for name, count in (("show", None), ("export", None), ("verify", "*"), ("copy", "*"), ("delete", "+")):
+        each[name][1].add_argument("id", nargs=count)
+    options = parser.parse_args(arguments, argparse.Namespace(ctx=ctx))
+    if (agents := ctx.get(AGENTS)) is None:
+        raise UsageError("This profile has no row that provides the service agents.")
+    return await each[options.action][0](agents, options) or 0
+
+
+async def list_(agents: Agents, options: argparse.Namespace) -> int | None:
+    """list them, newest first"""
+    found = [each for each in await agents.store.list() if not each.parent]
+    found = [each for each in found if not options.cwd or os.path.realpath(options.cwd) == os.path.realpath(each.cwd)]
+    if options.json:
+        shown = [{"id": s.id, "cwd": s.cwd, "title": s.title, "updatedAt": iso_time(s.updated_at)} for s in found]
+        print(to_json(shown).decode())
+    else:
+        print("\n".join(map(_line, found)) or "There are no sessions yet.", file=sys.stdout if found else sys.stderr)
+    return None
+
+
+async def show(agents: Agents, options: argparse.Namespace) -> int | None:
+    """print one"""
+    print(harmless(as_markdown(await _read(agents, options.id))), end="")
+    return None
+
+
+async def search(agents: Agents, options: argparse.Namespace) -> int | None:
+    """find those that hold a text"""
+    wanted = " ".join(options.text).casefold()
+    for summary in await agents.store.list():
+        try:
+            session = await _read(agents, summary.id)
+        except StoreError as error:
+            print(f"dsh: {error}", file=sys.stderr)
+            continue
+        texts = (f"{entry.title}\n{entry.text}" for entry in entries(session))
+        lines = [
+            line
+            for text in texts
+            if wanted in text.casefold()
+            for line in text.split("\n")
+            if wanted in line.casefold()
+        ]
+        if lines:
+            print(_line(summary))
+        for line in list(dict.fromkeys(lines))[:MATCHES_SHOWN]:
+            start = max(line.casefold().index(wanted) - 40, 0)
+            print("    " + harmless(line[start : start + 120].strip()))
+    return None
+
+
+async def export(agents: Agents, options: argparse.Namespace) -> int | None:
+    """print one as Markdown, JSON lines or an HTML page"""
+    if options.format == "jsonl":  # even a log that breaks an invariant, so that it can be looked at
+        session = await agents.store.read(options.id)
+        for record in (session.header, *(event._asdict() for event in session.events)):
+            print(to_json(record).decode())
+    else:
+        print((as_html if options.format == "html" else as_markdown)(await _read(agents, options.id)), end="")
+    return None
+
+
+async def verify(agents: Agents, options: argparse.Namespace) -> int | None:
+    """check checksums and invariants; with no id, of all"""
+    status = 0
+    for session_id in options.id or [summary.id for summary in await agents.store.list()]:
+        try:
+            is_open = (await _read(agents, session_id)).fold(Structure).depth != IDLE
+            print(f"{session_id}  ok" + (" (a turn is open: it is running, or was interrupted)" if is_open else ""))
+        except StoreError as error:
+            print(f"dsh: {error}", file=sys.stderr)
+            status = 1
+    return status
+
+
+async def copy(agents: Agents, options: argparse.Namespace) -> int | None:
+    """copy to or from another store, with subagents' logs"""
+    if options.all == bool(options.id):
+        raise UsageError("Give the ids of the sessions to copy, or else --all.")
+    source, target = [await find_store(options.ctx, name) for name in (options.source, options.target)]
+    if source is target:
+        raise UsageError("Both ends are the store in use. Name another with --from or --to, such as jsonl or postgres.")
+    stored, status = (await source.list())[::-1], 0  # oldest first, which keeps their order
+    wanted = list(dict.fromkeys(options.id)) or [each.id for each in stored]
+    named, subagents = set(wanted), defaultdict[str | None, list[str]](list)
+    for each in stored:
+        if each.id not in named:
+            subagents[each.parent].append(each.id)
+    await target.list()  # one that cannot be reached is reported once
+    for session_id in wanted:
+        wanted += subagents[session_id]
+        try:
+            print(f"{session_id}  {await copy_session(await source.read(session_id), target)}")
+        except (StoreError, SessionNotFound) as error:
+            print(f"dsh: {error}", file=sys.stderr)
+            status = max(status, error.exit_status)
+    return status
+
+
+async def delete(agents: Agents, options: argparse.Namespace) -> int | None:
+    """delete for good"""
+    for session_id in options.id:
+        await agents.delete(session_id)
+    return None
+
+
+async def _read(agents: Agents, session_id: str) -> Session:
+    session = await agents.store.read(session_id)
+    check(session)
+    return session
+
+
+def _line(summary: Summary) -> str:
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.updated_at / 1000))
+    return harmless(f"{summary.id}  {when}  {summary.title}  ({summary.cwd})")

@@ -1,0 +1,131 @@
+"""Accepts deliveries, and reviews their pull requests one after another."""
+
+from __future__ import annotations
+
+import logging
+import os
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import anyio
+
+from dsh_acp.errors import DshError, UsageError
+from dsh_acp.home import HOME, write_private
+from dsh_acp.host.sessions import AGENTS
+from dsh_acp.kernel import Config, Context, Positive, ShapeError, plugin, task_group
+from dsh_acp.seams.face import FACE, LAUNCH
+from dsh_acp.seams.subprocess import SUBPROCESS
+from dsh_acp.text.encoding import Json
+
+from .checkout import Clone
+from .deliveries import Deliveries
+from .github import post_review
+from .pulls import Pull, is_from, read_pull
+from .review import review
+
+SECRET, WORKSPACE, TOKEN = "DSH_GITHUB_WEBHOOK_SECRET", "DSH_GITHUB_REVIEW_WORKSPACE", "DSH_GITHUB_TOKEN"
+MOST_WAITING = 200
+log = logging.getLogger("dsh")
+
+
+class WebhookConfig(Config):
+    host: str = "127.0.0.1"
+    port: Positive = 3081
+    repository: str = ""  # `owner/name`, where the URL of the clone's origin does not end in it
+    api_url: str = "https://api.github.com"
+    timeout_ms: Positive = 1_800_000  # for one review
+
+
+class Reviewer:
+    def __init__(self, ctx: Context, config: WebhookConfig, clone: Clone, origin: str) -> None:
+        self._ctx, self._config, self._clone, self._origin = ctx, config, clone, origin
+        self._folder = ctx[HOME] / "reviews"
+        # The port tells apart the servers of several repositories that share a home.
+        self._deliveries = Deliveries(self._folder / f".deliveries-{config.port}")
+        self._arrived = anyio.Event()
+
+    def accept(self, event: str, delivery: str, payload: Json) -> tuple[int, str]:
+        if (event, payload.get("action")) != ("pull_request", "ready_for_review"):
+            return 202, "Ignored: only ready_for_review starts a review."
+        try:
+            pull = read_pull(payload)
+        except ShapeError as error:
+            return 400, f"This is no pull request's event: {error}"
+        if not is_from(payload, self._origin):
+            return 403, "This server reviews another repository."
+        if self._deliveries.is_known(delivery):
+            return 202, "Ignored: this delivery was seen before."
+        if len(self._deliveries.waiting()) >= MOST_WAITING:
+            return 503, f"{MOST_WAITING} reviews are waiting. Deliver it again later."
+        self._deliveries.add(delivery, pull)
+        self._arrived.set()
+        return 202, "Accepted."
+
+    async def work(self) -> None:
+        while True:
+            self._arrived = anyio.Event()
+            for waiting in self._deliveries.waiting():
+                name = waiting.name
+                try:
+                    pull = self._deliveries.read(waiting)
+                    name = f"{pull.repository}#{pull.number}"
+                    text = await self._review(pull)
+                    path = self._folder / pull.repository / f"{pull.number}-{pull.head.sha}.md"
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    write_private(path, f"{text}\n".encode())
+                    self._deliveries.finish(waiting)  # before it is posted, so that it never is twice
+                    print(f"dsh: The review of {name} is in {path}", file=sys.stderr)
+                    if token := os.environ.get(TOKEN, "").strip():
+                        await post_review(self._config.api_url, token, pull, text)
+                except (DshError, OSError, ValueError) as error:
+                    waiting.unlink(missing_ok=True)  # so that a redelivery tries again
+                    log.error("The review of %s failed. %s", name, error)
+            await self._arrived.wait()
+
+    async def _review(self, pull: Pull) -> str:
+        with (
+            tempfile.TemporaryDirectory(prefix="dsh-review-") as scratch,
+            anyio.move_on_after(self._config.timeout_ms / 1000),
+        ):
+            return await review(self._ctx, pull, await self._clone.check_out(pull, Path(scratch).resolve()))
+        raise DshError("It took too long. Raise timeoutMs of the row webhook.")
+
+
+def _required(name: str, meaning: str) -> str:
+    if value := os.environ.get(name, "").strip():
+        return value
+    raise UsageError(f"Set {name} to {meaning}.")
+
+
+def _listen(config: WebhookConfig) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+        return socket.create_server((config.host, config.port), family=family)
+    except (OSError, OverflowError) as error:
+        raise UsageError(f"Cannot listen on {config.host}:{config.port}: {error}. See the row webhook.") from None
+
+
+@plugin(inject=[AGENTS, LAUNCH, HOME, SUBPROCESS], config=WebhookConfig)
+def apply(ctx: Context, config: WebhookConfig) -> None:
+    async def serve() -> int:
+        secret = _required(SECRET, "the secret of the repository's webhook")
+        path = os.path.abspath(os.path.expanduser(_required(WORKSPACE, "a clone of the repository to review")))
+        try:
+            from . import endpoint
+        except ImportError:
+            raise UsageError("The webhook needs its extra. Install dsh again, as `dsh-acp[webhook]`.") from None
+        clone, models = Clone(ctx[SUBPROCESS], path), ctx[AGENTS].models
+        origin = await clone.origin()
+        reviewer = Reviewer(ctx, config, clone, config.repository or origin)
+        models.require_key(models.default())
+        with _listen(config) as listener:
+            print(f"dsh: Listening on http://{config.host}:{config.port}/github", file=sys.stderr)
+            async with task_group() as tasks:
+                tasks.start_soon(reviewer.work)
+                await endpoint.serve(listener, os.fsencode(secret), reviewer.accept, ctx[LAUNCH].interrupted)
+                tasks.cancel_scope.cancel()
+        return 0
+
+    ctx.provide(FACE, serve)

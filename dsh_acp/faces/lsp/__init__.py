@@ -1,0 +1,1 @@
+"""This face serves editors that have no ACP client, as a language server."""

@@ -1,0 +1,77 @@
+"""The code actions on a place in a text. Each is a ready prompt."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator
+
+from lsprotocol.types import CodeActionKind, CodeActionTriggerKind
+
+from dsh_acp.text.encoding import Json
+from dsh_acp.text.excerpts import first_line
+from dsh_acp.wire.lsp.positions import Text
+
+PROMPT = "dsh.prompt"
+MOST_FIXES = 5
+FIX = "Fix this problem: {}\n\nThe editor reports it at line {}, column {}. Mend its cause, and do not silence it."
+EXPLAIN = "Explain {}.\n\nSay what it does and why, and what is easy to get wrong about it. Change nothing."
+TESTS = "Write tests for {}.\n\nPut them where this project keeps its tests, in the same style, and cover edge cases."
+COMMENT = "Carry out this comment: {}\n\nIf it only asks for the work, remove it afterwards."
+# Where a comment starts, in most languages: at the start of a line, or after code between spaces.
+WHOLE_LINE = re.compile(
+    r"""\s*(?://+|/\*+|\*(?=\s)|<!--|--+|;+|%+|\(\*|\{-|\"{3}|'{3}"""
+    r"|#+(?![!\[]|(?:include|define|undef|if|ifn?def|elif|else|endif|pragma)\b))\s*(.*)"
+)
+TRAILING = re.compile(r".*?\S\s+(?:#|//|--|/\*|<!--)\s+(.*)")
+
+
+def action(title: str, command: str, *arguments: object, **more: object) -> Json:
+    title = f"dsh: {title}"
+    return {"title": title, "command": {"title": title, "command": command, "arguments": list(arguments)}, **more}
+
+
+def prompts_for(text: Text, params: Json) -> Iterator[Json]:
+    context, here = params.get("context") or {}, params["range"]
+
+    def prompting(title: str, prompt: str, range: Json, **more: object) -> Json:
+        return action(title, PROMPT, {"prompt": prompt, "uri": params["textDocument"]["uri"], "range": range}, **more)
+
+    for problem in (context.get("diagnostics") or [])[:MOST_FIXES]:
+        start, end, message = problem["range"]["start"], problem["range"]["end"], str(problem["message"])
+        origin = " ".join(str(problem[key]) for key in ("source", "code") if problem.get(key))
+        prompt = FIX.format(f"{message} ({origin})" if origin else message, start["line"] + 1, text.column(start) + 1)
+        title, lines = f"Fix: {first_line(message, 60)}", _whole_lines(start["line"], end["line"])
+        yield prompting(title, prompt, lines, kind=CodeActionKind.QuickFix, diagnostics=[problem])
+    line = here["start"]["line"]
+    if comment := _comment_at(text, line):
+        words, lines = comment
+        yield prompting("Carry out this comment", COMMENT.format(words), lines, kind=CodeActionKind.RefactorRewrite)
+    if context.get("triggerKind") != CodeActionTriggerKind.Automatic:  # or each line would have a light bulb
+        begins, ends = text.span(here)
+        selected = ends - begins > 1  # Helix's cursor is a selection of one character
+        what = "the selected code" if selected else f"the function or definition around line {line + 1}"
+        place = here if selected else _whole_lines(line, line)
+        yield prompting("Explain this code", EXPLAIN.format(what), place)
+        yield prompting("Write tests for this code", TESTS.format(what), place, kind=CodeActionKind.Refactor)
+
+
+def _whole_lines(first: int, last: int) -> Json:
+    return {"start": {"line": first, "character": 0}, "end": {"line": last + 1, "character": 0}}
+
+
+def _comment_at(text: Text, line: int) -> tuple[str, Json] | None:
+    """The words and the range of the comment on a line, with the comment lines next to it."""
+
+    def run(step: int) -> list[str]:
+        found = (WHOLE_LINE.match(text.line(number)) for number in itertools.count(line + step, step))
+        return [each[1] for each in itertools.takewhile(bool, found) if each]
+
+    if whole := WHOLE_LINE.match(text.line(line)):
+        above, own, below = run(-1)[::-1], whole[1], run(1)
+    elif trailing := TRAILING.match(text.line(line)):
+        above, own, below = [], trailing[1], []
+    else:
+        return None
+    words = "\n".join([*above, own, *below]).strip()
+    return (words, _whole_lines(line - len(above), line + len(below))) if re.search(r"\w", words) else None

@@ -1,0 +1,88 @@
+"""The editor at the other end: what it can do, and the ways to show it something."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shutil
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+from lsprotocol import types
+from lsprotocol.types import MessageType
+from pygls.exceptions import JsonRpcException
+
+from dsh_acp.home import write_private
+from dsh_acp.text.encoding import Json
+from dsh_acp.text.excerpts import first_line
+from dsh_acp.wire.lsp.connection import Connection
+from dsh_acp.wire.lsp.positions import ENCODINGS
+from dsh_acp.wire.params import capability
+
+STATUS_LINE = 100  # characters that an editor's status line can be trusted with
+PATIENCE = 10  # seconds for an editor to open a page or a progress bar
+
+
+class Client:
+    def __init__(self, connection: Connection, home: Path) -> None:
+        self._connection, self._capabilities = connection, Json()
+        self._pages = home / "lsp" / os.urandom(4).hex()  # in the home, where no sandboxed command can write
+        self._numbers = itertools.count(1)
+        self.name, self.encoding = "", "utf-16"
+
+    def introduce(self, params: Json) -> None:
+        self._capabilities = params.get("capabilities") or {}
+        self.name = (params.get("clientInfo") or {}).get("name", "").lower()
+        offered = (self._capabilities.get("general") or {}).get("positionEncodings") or ()
+        self.encoding = next((each for each in offered if each in ENCODINGS), "utf-16")
+
+    def can(self, *path: str) -> bool:
+        return capability(self._capabilities, *path)
+
+    async def request(self, method: str, params: Json) -> Json:
+        answer = await self._connection.request(method, params)
+        return answer if isinstance(answer, dict) else {}
+
+    def say(self, text: str, type: MessageType = MessageType.Info) -> None:
+        self._connection.notify(types.WINDOW_SHOW_MESSAGE, {"type": type, "message": text})
+
+    async def show(self, text: str, name: str, type: MessageType = MessageType.Info) -> None:
+        """Most editors give a message one line, so a longer text opens as a page."""
+        self._connection.notify(types.WINDOW_LOG_MESSAGE, {"type": type, "message": text})
+        if text == first_line(text, STATUS_LINE) or not await self.open_page(text, name):
+            self.say(text, type)
+
+    async def open_page(self, markdown: str, name: str) -> bool:
+        if not (self.can("window", "showDocument", "support") or self.name == "helix"):  # it can, and does not say so
+            return False
+        page = self._pages / f"{name}-{next(self._numbers)}.md"  # editors do not reload a file that they have open
+        with anyio.move_on_after(PATIENCE), suppress(OSError, JsonRpcException):
+            self._pages.mkdir(parents=True, exist_ok=True)
+            write_private(page, f"{markdown}\n".encode(errors="replace"))
+            answer = await self.request(types.WINDOW_SHOW_DOCUMENT, {"uri": page.as_uri(), "takeFocus": False})
+            return bool(answer.get("success"))
+        return False
+
+    def remove_pages(self) -> None:
+        shutil.rmtree(self._pages, ignore_errors=True)
+
+    @asynccontextmanager
+    async def progress(self, title: str) -> AsyncIterator[Callable[[str], None]]:
+        """A bar that can be cancelled, where the editor has one. Gives the function that reports on it."""
+        token, created = f"dsh-{next(self._numbers)}", False
+
+        def send(kind: str, **value: object) -> None:
+            if created:
+                self._connection.notify(types.PROGRESS, {"token": token, "value": {"kind": kind, **value}})
+
+        if self.can("window", "workDoneProgress"):
+            with anyio.move_on_after(PATIENCE), suppress(JsonRpcException):
+                await self.request(types.WINDOW_WORK_DONE_PROGRESS_CREATE, {"token": token})
+                created = True
+        send("begin", title="dsh", message=title, cancellable=True)
+        try:
+            yield lambda message: send("report", message=message, cancellable=True)
+        finally:
+            send("end")

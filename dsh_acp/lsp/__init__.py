@@ -1,1 +1,0 @@
-"""The agent as a language server, and the parts of the protocol that the `lsp` tool shares."""

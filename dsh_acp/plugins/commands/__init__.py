@@ -1,0 +1,1 @@
+"""These plugins add slash commands."""

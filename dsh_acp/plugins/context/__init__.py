@@ -1,0 +1,1 @@
+"""These plugins decide what the model sees."""

@@ -1,0 +1,1 @@
+"""These plugins decide whether a call may run."""

@@ -1,0 +1,231 @@
+"""Holds each call to the session's mode and rules: it refuses, asks, or lets through."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from dataclasses import field
+from typing import NamedTuple, NoReturn
+
+from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.events import FREE_TO_READ, PRE_EXECUTE
+from dsh_acp.agent.tools import Call, Execution
+from dsh_acp.errors import ToolError, Unreachable
+from dsh_acp.home import HOME
+from dsh_acp.kernel import Config, Context, Next, plugin
+from dsh_acp.seams.approval import Approval, Diff
+from dsh_acp.seams.documents import Location, io_error, is_under
+from dsh_acp.seams.fs import FS
+from dsh_acp.seams.sandbox import SANDBOX, Confinement
+from dsh_acp.session.log import Event
+from dsh_acp.text.encoding import Json
+from dsh_acp.text.excerpts import fenced
+from dsh_acp.workspace.secret_files import HEAD, has_secret_name, starts_private_key
+
+from .command_rules.allowing import allows, rules_to_offer
+from .command_rules.denying import denied_by
+from .command_rules.syntax import Words, parse_rule
+
+DECISION = "approval/decision"
+PROTECTED = {".git", ".dsh"}  # what is written there runs later, outside any sandbox
+NO_OTHER_ROUTE = "Do not do this, or make the same change, by another route."
+NOES = {
+    "rejected": ("PERMISSION_REJECTED", f"The user rejected this call. {NO_OTHER_ROUTE} Ask what they want instead."),
+    "cancelled": ("TOOL_NOT_STARTED", "The user cancelled the turn, so this call did not run."),
+    "unattended": (
+        "PERMISSION_DENIED",
+        f"This call needs approval, and nobody can be asked. {NO_OTHER_ROUTE} Say in your answer what is left undone.",
+    ),
+}
+
+
+class PermissionConfig(Config):
+    allow: list[str] = field(default_factory=list)  # prefixes of commands that do not ask
+    deny: list[str] = field(default_factory=list)  # prefixes of commands that are refused in every mode
+
+
+class Need(NamedTuple):
+    """One reason to ask."""
+
+    why: str = ""  # where the request does not make it plain
+    always: str = ""  # the label of the lasting answer, where there is a safe one
+    rule: Json | None = None
+
+
+class Grants:
+    """What the user has allowed for the rest of the session."""
+
+    def __init__(self) -> None:
+        self.edits = False
+        self.tools: set[str] = set()
+        self.commands: set[Words] = set()
+        self.unconfined: set[Words] = set()  # allowed in the knowledge that there is no sandbox
+
+    def apply(self, event: Event) -> None:
+        if event.type == DECISION and (rule := event.data.get("rule")):
+            self.edits |= rule.get("edits", False)
+            self.tools.update(rule.get("tools", ()))
+            self.commands.update(map(tuple, rule.get("commands", ())))
+            self.unconfined.update(map(tuple, rule.get("unconfined", ())))
+
+
+class Permission:
+    def __init__(self, ctx: Context, config: PermissionConfig) -> None:
+        self._ctx = ctx
+        self._allow, self._deny = set(map(parse_rule, config.allow)), list(map(parse_rule, config.deny))
+
+    async def refuse(self, call: Call, next: Next[Call, None]) -> None:
+        self._check(call)
+        await next(call)
+
+    async def ask(self, call: Call, next: Next[Call, None]) -> None:
+        approved: set[str] = set()
+        while True:  # the mode or the sandbox may change while the user thinks
+            self._check(call)
+            needs = await self._needs(call)
+            if all(need.why in approved for need in needs):
+                break
+            await _ask_user(call, needs)
+            approved.update(need.why for need in needs)
+        await next(call)
+
+    def _check(self, call: Call) -> None:
+        mode, runs = call.agent.mode, call.intent.runs
+        if runs and runs.language == "bash" and (rule := denied_by(self._deny, runs.text)):
+            _refuse(
+                call, f"The user's rules forbid `{shlex.join(rule)}`. {NO_OTHER_ROUTE} Tell the user if it is needed."
+            )
+        edits = call.intent.change or (_has_hidden_effects(call) and call.tool.kind in ("edit", "delete", "move"))
+        if mode.edits == "refused" and (edits or (runs and runs.unconfined)):
+            way_out = "Present your plan with exit_plan_mode" if mode.id == "plan" else "Say what you would change"
+            _refuse(call, f"Nothing may be changed in {mode.id} mode. {NO_OTHER_ROUTE} {way_out}.")
+
+    async def _needs(self, call: Call) -> list[Need]:
+        intent, mode, grants = call.intent, call.agent.mode, call.agent.root.session.fold(Grants)
+        needs: list[Need | None] = [Need() if call.tool.ask == "always" else None]
+        call.confinement = None
+        if mode.confined:
+            needs += [await self._to_read(call.agent, location) for location in intent.reads]
+            if intent.change:
+                needs.append(self._to_change(call.agent, intent.change.before.location, grants))
+            if intent.runs:
+                needs.append(await self._to_run(call, intent.runs, grants))
+            if _has_hidden_effects(call):
+                needs.append(_to_use(call, grants))
+        return [need for need in needs if need is not None]
+
+    async def _to_read(self, agent: Agent, location: Location) -> Need | None:
+        if agent.ctx.bail(FREE_TO_READ, location.real):
+            return None
+        if not agent.workspace.contains(location.real):
+            return Need(f"This reads {_code(location.real)}, outside the workspace.")
+        if await self._is_secret(location):
+            return Need(f"{_code(location.real)} may hold secrets, which would be sent to the model.")
+        return None
+
+    async def _is_secret(self, location: Location) -> bool:
+        fs, named = self._ctx[FS], any(map(has_secret_name, location))
+        try:
+            if (found := await fs.stat(location.real)) and found.kind == "directory":
+                return False  # a virtual environment may be called `.env`
+            return named or bool(
+                found and found.kind == "file" and starts_private_key(await fs.read(location.real, 0, HEAD))
+            )
+        except Unreachable as error:  # it may be back by the time that the tool reads
+            raise io_error(location.path, error) from None
+        except OSError:
+            return named  # the tool meets the same error, and explains it
+
+    def _to_change(self, agent: Agent, location: Location, grants: Grants) -> Need | None:
+        workspace = agent.workspace
+        if not workspace.contains(location.real):
+            return Need(f"This changes {_code(location.real)}, outside the workspace.")
+        names = {name for path in location for name in workspace.shorten(path).casefold().split("/")}
+        if names & PROTECTED or is_under(location.real.casefold(), os.path.realpath(self._ctx[HOME]).casefold()):
+            return Need(f"{_code(location.real)} is in a protected folder: what is written there may run later.")
+        if agent.mode.edits == "free" or grants.edits:
+            return None
+        return Need("", "Allow edits in the workspace for this session", {"edits": True})
+
+    async def _to_run(self, call: Call, runs: Execution, grants: Grants) -> Need | None:
+        if runs.unconfined:
+            return Need("This would run **outside the sandbox**, with all your rights.")
+        sandbox = call.agent.ctx.get(SANDBOX)
+        confined = bool(sandbox and await sandbox.backend())
+        mode = call.agent.mode
+        if confined:
+            call.confinement = Confinement(call.agent.workspace.real_roots, read_only=mode.edits == "refused")
+            if mode.commands == "free":
+                return None
+        why = "" if confined else "There is **no sandbox** here, so this would run with all your rights."
+        if runs.language != "bash" or mode.edits == "refused":
+            return Need(why)
+        rules = self._allow | grants.commands | grants.unconfined if confined else grants.unconfined
+        if allows(rules, runs.text):
+            return None
+        if not (offer := rules_to_offer(rules, runs.text)):
+            return Need(why)
+        label = f"Allow {', '.join(f'`{shlex.join(rule)}`' for rule in offer)} for this session"
+        return Need(why, label, {"commands" if confined else "unconfined": list(map(list, offer))})
+
+
+def _has_hidden_effects(call: Call) -> bool:
+    return not (call.tool.ask == "never" or call.tool.read_only or call.intent.change or call.intent.runs)
+
+
+def _to_use(call: Call, grants: Grants) -> Need | None:
+    """A rule for a tool holds whatever its arguments are, which is too wide for one that fetches or executes."""
+    name = call.tool.name
+    if call.tool.kind != "other" or call.agent.mode.edits == "refused":
+        return Need()
+    return None if name in grants.tools else Need("", f"Allow {name} for this session", {"tools": [name]})
+
+
+async def _ask_user(call: Call, needs: list[Need]) -> None:
+    """Returns only on a yes."""
+    agent, top = call.agent, call.agent.root
+    lasting = needs[0] if len(needs) == 1 else Need()
+    decision = await agent.user.approve(_approval(call, needs, lasting.always or None))
+    if decision == "always" and not lasting.rule:
+        decision = "rejected"  # it was not offered
+    rule = lasting.rule if decision == "always" else None
+    agent.session.append(DECISION, id=call.id, decision=decision, rule=rule)
+    if rule and top is not agent:
+        top.session.append(DECISION, id=call.id, decision=decision, rule=rule, agent=agent.id)
+    if decision == "cancelled":
+        top.cancel()
+        agent.cancel()  # one in the background has a turn of its own
+    if decision not in ("once", "always"):
+        raise ToolError(*NOES.get(decision, NOES["rejected"]))
+
+
+def _approval(call: Call, needs: list[Need], always: str | None) -> Approval:
+    intent, diff = call.intent, None
+    paths = [location.path for location in intent.reads]
+    if change := intent.change:
+        diff = Diff(change.before.location.path, change.before.text, change.after or "")
+        paths.append(diff.path)
+    code = fenced(_visible(intent.runs.text), intent.runs.language) if intent.runs else ""
+    detail = "\n\n".join(filter(None, [code, *(need.why for need in needs), intent.detail]))
+    return Approval(call.id, intent.title, call.tool.kind, call.arguments, tuple(paths), diff, detail, always)
+
+
+def _refuse(call: Call, message: str) -> NoReturn:
+    call.agent.session.append(DECISION, id=call.id, decision="refused")
+    raise ToolError("PERMISSION_DENIED", message)
+
+
+def _visible(text: str) -> str:
+    """Control characters could hide a part of what is approved."""
+    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)
+
+
+def _code(path: str) -> str:
+    return f"`{_visible(path)}`" if "`" not in path and "\n" not in path else f"\n{fenced(_visible(path))}\n"
+
+
+@plugin(uses=[HOME, FS], config=PermissionConfig)
+def apply(ctx: Context, config: PermissionConfig) -> None:
+    permission = Permission(ctx, config)
+    ctx.on(PRE_EXECUTE, permission.refuse, order=-100)
+    ctx.on(PRE_EXECUTE, permission.ask, order=100)

@@ -1,0 +1,1 @@
+"""These plugins keep a turn going after a request has failed."""

@@ -1,1 +1,0 @@
-"""Plugins that hang rules on the agent's events."""

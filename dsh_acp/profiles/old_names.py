@@ -1,0 +1,25 @@
+"""Maps the module names that released rows use to where those plugins are now. No entry is ever removed."""
+
+OLD_NAMES = {
+    "dsh_acp.acp.server": "dsh_acp.faces.acp.server",
+    "dsh_acp.agent.registry": "dsh_acp.host.sessions",
+    "dsh_acp.cli.demo_model": "dsh_acp.cli.demo.model",
+    "dsh_acp.cli.headless": "dsh_acp.faces.headless.run",
+    "dsh_acp.lsp.server": "dsh_acp.faces.lsp.server",
+    "dsh_acp.policies.basic_commands": "dsh_acp.plugins.commands.basic",
+    "dsh_acp.policies.checkpoint": "dsh_acp.plugins.guards.checkpoint",
+    "dsh_acp.policies.compaction": "dsh_acp.plugins.context.compaction",
+    "dsh_acp.policies.hooks": "dsh_acp.plugins.guards.hooks",
+    "dsh_acp.policies.instructions": "dsh_acp.plugins.context.instructions",
+    "dsh_acp.policies.observation": "dsh_acp.plugins.guards.observation",
+    "dsh_acp.policies.permission": "dsh_acp.plugins.guards.permission",
+    "dsh_acp.policies.persona": "dsh_acp.plugins.context.persona",
+    "dsh_acp.policies.refused_content": "dsh_acp.plugins.recovery.refused_content",
+    "dsh_acp.policies.reload": "dsh_acp.profiles.reload",
+    "dsh_acp.policies.repetition": "dsh_acp.plugins.context.repetition",
+    "dsh_acp.policies.retry": "dsh_acp.plugins.recovery.retry",
+    "dsh_acp.policies.spill": "dsh_acp.plugins.context.spill",
+    "dsh_acp.policies.undo": "dsh_acp.plugins.commands.undo",
+    "dsh_acp.webhook.server": "dsh_acp.faces.github.server",
+    "dsh_providers.fs.documents": "dsh_acp.workspace.documents",
+}

@@ -1,0 +1,143 @@
+"""Applies a saved patch or plugin to the running process, between steps."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from pathlib import Path
+
+import anyio
+
+from dsh_acp.agent.events import OPENED, STEP, Step
+from dsh_acp.errors import UsageError
+from dsh_acp.host.sessions import AGENTS
+from dsh_acp.kernel import Context, Fiber, Next, plugin
+from dsh_acp.seams.face import FACE
+
+from .added import MANIFEST
+from .loader import LOADER, Loaded, load_row, stamp
+
+POLL = 0.5  # seconds; a few stats are cheaper than a watcher's import and thread
+QUIET = 0.1  # seconds without a change, since an editor may save in several writes
+START_DEADLINE = 30  # seconds
+
+
+class Reloader:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx, self._loader = ctx, ctx[LOADER]
+        self._lock, self._steps = anyio.Lock(fast_acquire=True), 0
+        profile = self._loader.profile
+        patches = [*profile.layers, profile.folder / MANIFEST, profile.folder / "profile.yml"]
+        self._seen = {path: stamp(path) for path in patches}  # as of the last attempt
+        self._watch_plugins()
+
+    async def watch(self) -> None:
+        while True:
+            await anyio.sleep(POLL)
+            await self._catch_up()
+
+    async def around_step(self, step: Step, next: Next[Step, Step | str]) -> Step | str:
+        await self._catch_up()
+        self._steps += 1
+        try:
+            return await next(step)
+        finally:
+            self._steps -= 1
+
+    async def _catch_up(self) -> None:
+        async with self._lock:
+            if self._steps or self._stamps() == self._seen:
+                return
+            while self._seen != (stamps := self._stamps()):
+                self._seen = stamps
+                await anyio.sleep(QUIET)
+            with anyio.CancelScope(shield=True):  # half a tree might lack a policy
+                try:
+                    await self._reload()
+                except UsageError as error:
+                    self._tell(f"The saved change is not in use, and all is as it was. {error}")
+
+    async def _reload(self) -> None:
+        loader = self._loader
+        rows = loader.profile.compose()
+        files = [Path(row.name) for row in rows if row.is_file]  # a broken one is watched too, for its mend
+        self._seen = {**{path: stamp(path) for path in files}, **self._seen}
+        wanted = {row.id: row for row in rows if not row.disabled}
+        going = [
+            loaded
+            for loaded, _ in loader.mounted.values()
+            if (row := wanted.get(loaded.row.id)) is None
+            or (row.name, row.config) != (loaded.row.name, loaded.row.config)
+            or loaded.edited
+        ]
+        if fixed := [each.row.id for each in going if loader.mounted[each.row.id][1] in self._fixed()]:
+            raise UsageError(f"Restart needed: the row {fixed[0]} cannot change under open sessions.")
+        for each in going:
+            if each.edited:
+                _forget_package(each.plugin.apply.__module__)
+        importlib.invalidate_caches()
+        staying = loader.mounted.keys() - {each.row.id for each in going}
+        coming = [load_row(row, rank) for rank, row in enumerate(rows) if row.id in wanted.keys() - staying]
+        await self._swap(going, coming)
+        loader.rows = rows
+        self._watch_plugins()
+
+    async def _swap(self, going: list[Loaded], coming: list[Loaded]) -> None:
+        tree = self._ctx.fiber.tree
+        mark = next(tree.counter)
+        try:
+            await self._replace(going, coming)
+        except UsageError:
+            await self._replace(coming, going)
+            raise
+        finally:  # plugins that have just started have not heard of the open agents
+            for agent in list(self._ctx[AGENTS].live.values()):
+                for listener in tree.listeners.of(OPENED, None, since=mark):
+                    try:
+                        await listener(agent)
+                    except Exception as error:
+                        self._tell(f"A reloaded plugin failed on this session: {error}")
+
+    async def _replace(self, going: list[Loaded], coming: list[Loaded]) -> None:
+        for each in going:
+            await self._loader.unmount(each.row.id)
+        for each in coming:
+            self._loader.mount(each)
+        with anyio.move_on_after(START_DEADLINE):
+            for _, fiber in self._loader.mounted.values():
+                if fiber.error:
+                    await fiber.restart()
+            return await self._loader.check()
+        raise UsageError(f"A plugin did not start within {START_DEADLINE} seconds.")
+
+    def _fixed(self) -> list[Fiber]:
+        """This plugin, the face, and all whose restart would restart them."""
+        face = self._ctx.offer(FACE)
+        fibers = [self._ctx.fiber, *([face.fiber] if face else [])]
+        for fiber in fibers:
+            fibers += [each.fiber for each in fiber.injected if each.fiber not in fibers]
+        return fibers
+
+    def _watch_plugins(self) -> None:
+        self._seen |= {each.file: each.stamp for each, _ in self._loader.mounted.values() if each.file}
+
+    def _stamps(self) -> dict[Path, object]:
+        return {path: stamp(path) for path in self._seen}
+
+    def _tell(self, text: str) -> None:
+        print(f"dsh: {text}", file=sys.stderr)
+        for agent in self._ctx[AGENTS].live.values():
+            if agent.parent is None:
+                agent.notify(text, "warning")
+
+
+def _forget_package(module: str) -> None:
+    for name in [name for name in sys.modules if name.partition(".")[0] == module.partition(".")[0]]:
+        del sys.modules[name]
+
+
+@plugin(inject=[LOADER, AGENTS])
+def apply(ctx: Context) -> None:
+    reloader = Reloader(ctx)
+    ctx.on(STEP, reloader.around_step, order=-1000)
+    ctx.spawn("watch patches", reloader.watch)

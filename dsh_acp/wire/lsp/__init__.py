@@ -1,0 +1,1 @@
+"""Holds the parts of the Language Server Protocol that the LSP face and the `lsp` tool share."""
