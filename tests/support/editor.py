@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from acp import schema
+
 from dsh_acp.seams.store import session_from
 from dsh_acp.session.structure import Structure
 from dsh_providers.store.frames import COMPRESSED, Damaged, decode

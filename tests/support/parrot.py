@@ -4,9 +4,8 @@ import asyncio
 import os
 from pathlib import Path
 
-from acp.schema import AgentMessageChunk, TextContentBlock
-
 import acp
+from acp.schema import AgentMessageChunk, TextContentBlock
 
 
 class Parrot:

@@ -1,10 +1,8 @@
 """Posts a review to GitHub."""
 
-import httpx
-
 from dsh_acp.errors import DshError
 from dsh_acp.text.excerpts import head_and_tail
-from dsh_acp.version import __version__
+from dsh_acp.wire.http_client import httpx, new_client
 
 from .pulls import Pull
 
@@ -16,13 +14,9 @@ async def post_review(api: str, token: str, pull: Pull, text: str) -> None:
     """As a comment: the model neither approves nor blocks a merge."""
     url = f"{api.rstrip('/')}/repos/{pull.repository}/pulls/{pull.number}/reviews"
     body = {"commit_id": pull.head.sha, "event": "COMMENT", "body": head_and_tail(text, LONGEST_REVIEW)}
-    headers = {
-        "authorization": f"Bearer {token}",
-        "accept": "application/vnd.github+json",
-        "user-agent": f"dsh-acp/{__version__}",
-    }
+    headers = {"authorization": f"Bearer {token}", "accept": "application/vnd.github+json"}
     try:
-        async with httpx.AsyncClient(timeout=DEADLINE) as client:
+        async with new_client(url, DEADLINE) as client:
             response = await client.post(url, json=body, headers=headers)
         problem = "" if response.is_success else f"{response.status_code} {response.text.replace(token, '***')[:300]}"
     except (httpx.HTTPError, httpx.InvalidURL) as error:

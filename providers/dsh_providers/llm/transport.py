@@ -2,52 +2,32 @@
 
 from __future__ import annotations
 
-import os
 import ssl
-import sys
-import urllib.request
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 from dsh_acp.errors import UsageError
 from dsh_acp.seams.llm import LlmError
-from dsh_acp.version import __version__
+from dsh_acp.wire.http_client import USER_AGENT, httpx, new_transport, proxy_for
 
 from .address import Address
 
-# httpx imports its command line, and with it click, rich and pygments, unless that import fails.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-import httpx  # noqa: E402
-
 Response = httpx.Response
 CONNECT_TIMEOUT = 15  # seconds
-KEEP_ALIVE = 90  # seconds
-CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-HEADERS = {"user-agent": f"dsh-acp/{__version__}", "content-type": "application/json", "accept-encoding": "identity"}
+HEADERS = {"user-agent": USER_AGENT, "content-type": "application/json", "accept-encoding": "identity"}
 
 
 class Transport:
     def __init__(self, address: Address, idle: float) -> None:
-        self._address, self._idle = address, idle
+        self._address = address
+        self._idle = idle
         self._urls: dict[str, httpx.URL] = {}
         try:
             origin = httpx.URL(address.url(""))
         except (httpx.InvalidURL, ValueError):
             raise UsageError(f"Set {address.source} to a valid URL.") from None
-        proxy = _proxy_for(origin)
-        self._route = " through the proxy" if proxy else ""
-        # Loading the authorities is slow, and plain HTTP needs none.
-        secure_proxy = proxy.startswith("https:")
-        tls = _trust() if secure_proxy or origin.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=8, keepalive_expiry=KEEP_ALIVE)
-        try:
-            via = httpx.Proxy(proxy, ssl_context=tls if secure_proxy else None) if proxy else None
-            self._pool = httpx.AsyncHTTPTransport(tls, proxy=via, limits=limits)
-        except ImportError:
-            raise UsageError("A SOCKS proxy needs the package socksio. Install it, or use an HTTP proxy.") from None
-        except (httpx.InvalidURL, ValueError):
-            names = f"{origin.scheme.upper()}_PROXY or ALL_PROXY"
-            raise UsageError(f"{names} is not a proxy's URL, such as http://host:3128.") from None
+        self._route = " through the proxy" if proxy_for(origin) else ""
+        self._pool = new_transport(origin)
 
     async def send(self, endpoint: str, headers: dict[str, str], body: bytes | None) -> Response:
         """POST `body`, or GET if there is none. The caller reads and closes the response."""
@@ -105,20 +85,3 @@ class Transport:
         except (httpx.TransportError, ssl.SSLError) as error:
             cause = str(error).rstrip(".") or type(error).__name__
             raise LlmError(f"The connection to {server} broke: {cause}.", "transient") from None
-
-
-def _proxy_for(url: httpx.URL) -> str:
-    proxies = urllib.request.getproxies()
-    proxy = (proxies.get(url.scheme) or proxies.get("all") or "").strip()
-    if not proxy or any(map(urllib.request.proxy_bypass, (url.host, url.netloc.decode()))):
-        return ""
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _trust() -> ssl.SSLContext:
-    variable = next((name for name in CA_VARIABLES if os.environ.get(name)), "")
-    bundle, folder = os.environ.get(variable), os.environ.get("SSL_CERT_DIR") or None
-    try:
-        return ssl.create_default_context(cafile=bundle, capath=folder) if bundle else httpx.create_ssl_context()
-    except OSError as error:
-        raise UsageError(f"Cannot load the CA bundle {bundle} that {variable} names: {error.strerror}.") from None

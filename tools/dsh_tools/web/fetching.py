@@ -5,20 +5,18 @@ from __future__ import annotations
 import ipaddress
 import re
 import socket
-import urllib.request
 import zlib
 
 import anyio
-import httpx
 
-from dsh_acp.errors import ToolError
-from dsh_acp.version import __version__
+from dsh_acp.errors import ToolError, UsageError
+from dsh_acp.wire.http_client import USER_AGENT, httpx, new_transport, proxy_for
 
 MOST_BYTES = 4 * 2**20
 MOST_REDIRECTS = 5
 DEADLINE = 30  # seconds
 TEXT = r"text/.*|application/(.*\+)?(json|xml|javascript|x-yaml|yaml|toml)|"
-HEADERS = {"user-agent": f"dsh-acp/{__version__}", "accept": "text/markdown, text/html, */*", "accept-encoding": "gzip"}
+HEADERS = {"user-agent": USER_AGENT, "accept": "text/markdown, text/html, */*", "accept-encoding": "gzip"}
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -31,6 +29,8 @@ async def fetch(address: str, private: set[str]) -> str:
                 if not response.has_redirect_location:
                     return await _page(url, response, body)
                 url = url.join(response.headers["location"])
+    except UsageError as error:
+        raise ToolError("WEB_FAILED", f"Cannot fetch {address}. Tell the user: {error}") from None
     except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError, zlib.error) as error:
         cause = str(error) or f"no answer within {DEADLINE} seconds"
         raise ToolError("WEB_FAILED", f"Cannot fetch {address}: {cause}. Check the URL.") from None
@@ -45,11 +45,11 @@ async def _get(url: httpx.URL, private: set[str]) -> tuple[httpx.Response, bytes
     if not (all(map(is_public, found)) or private & {host, url.netloc.decode()}):
         advice = "Tell the user, who can list it under allowPrivate in the row tool-web."
         raise ToolError("WEB_REFUSED", f"{url.netloc.decode()} is a private address. {advice}")
-    proxy = None if urllib.request.proxy_bypass(host) else urllib.request.getproxies().get(url.scheme)
+    proxy = proxy_for(url)
     # Connect to the address that was checked: a second look-up might give another. A proxy does its own.
     target = url if proxy else url.copy_with(host=min(found, key=lambda each: ":" in each))
     headers, extensions = {**HEADERS, "host": url.netloc.decode()}, {} if proxy else {"sni_hostname": host}
-    async with httpx.AsyncHTTPTransport(proxy=proxy) as transport:
+    async with new_transport(url) as transport:
         response = await transport.handle_async_request(
             httpx.Request("GET", target, headers=headers, extensions=extensions)
         )
