@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dsh_acp.errors import UsageError
 from dsh_acp.text.encoding import Json
+from dsh_acp.text.secrets import masked_config
 from dsh_acp.text.yaml_data import from_yaml
 
 KEYS: dict[str, tuple[type, str]] = {
@@ -17,8 +17,6 @@ KEYS: dict[str, tuple[type, str]] = {
     "config": (dict, "a mapping of keys to values"),
     "disabled": (bool, "true or false"),
 }
-SECRET_KEY = r"(?i)(key|token|secret|password|passwd|authorization|credentials?|dsn|headers|^env)$"
-SECRET_TEXT = r"(?i)(?<=://)[^/\s]+(?=@)|(?:(?<=password=)|(?<=token=)|(?<=key=)|(?<=bearer ))[^\s&]+|\bsk-[\w-]{8,}"
 
 
 class Row(NamedTuple):
@@ -36,7 +34,7 @@ class Row(NamedTuple):
         return UsageError(f"{self.source}: row {self.id}: {message}")
 
     def shown(self) -> Json:
-        return {"id": self.id, "name": self.name, "config": _masked(self.config, False), "disabled": self.disabled}
+        return {"id": self.id, "name": self.name, "config": masked_config(self.config), "disabled": self.disabled}
 
 
 def read_yaml(path: Path) -> Any:
@@ -98,13 +96,3 @@ def _insert(rows: dict[str, Row], entry: Json, source: Path) -> None:
     if not row.name:
         raise row.problem("an inserted row needs a name: an entry point, a module or a .py path.")
     rows[row.id] = row
-
-
-def _masked(value: object, secret: bool) -> Any:
-    if isinstance(value, dict):
-        return {key: _masked(each, secret or bool(re.search(SECRET_KEY, str(key)))) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_masked(each, secret) for each in value]
-    if secret:
-        return "***"
-    return re.sub(SECRET_TEXT, "***", value) if isinstance(value, str) else value

@@ -6,11 +6,20 @@ from typing import Any
 
 import yaml
 
-MOST_BYTES = 2**20
-MOST_VALUES = 200_000  # with aliases expanded
+MAX_BYTES = 2**20
+MAX_VALUES = 200_000  # with aliases expanded
 
 
 class _Loader(yaml.SafeLoader):
+    """Refuses a key that is given twice, and names the line of a value that cannot be built."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            problem = f"the value is not a valid {node.tag.rpartition(':')[2]}; put it in quotes"
+            raise yaml.MarkedYAMLError(None, None, problem, node.start_mark) from None
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -23,8 +32,8 @@ class _Loader(yaml.SafeLoader):
 
 def from_yaml(source: bytes | str) -> Any:
     """Raises ValueError, with the line but not its text, which may hold a secret."""
-    if len(source) > MOST_BYTES:
-        raise ValueError(f"it is larger than {MOST_BYTES:,} bytes")
+    if len(source) > MAX_BYTES:
+        raise ValueError(f"it is larger than {MAX_BYTES:,} bytes")
     try:
         data = yaml.load(source, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -38,10 +47,12 @@ def from_yaml(source: bytes | str) -> Any:
         raise ValueError("it is not UTF-8 text; save it as UTF-8") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+    except Exception:  # PyYAML lets many errors out, and their messages quote the text
+        raise ValueError("it holds a value that YAML does not allow") from None
     pending = [data]
-    for _ in range(MOST_VALUES):
+    for _ in range(MAX_VALUES):
         if not pending:
             return data
         value = pending.pop()
         pending += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    raise ValueError(f"it holds more than {MOST_VALUES:,} values")
+    raise ValueError(f"it holds more than {MAX_VALUES:,} values")

@@ -12,6 +12,8 @@ import anyio
 from dsh_acp.errors import AuthRequired, DshError, SessionNotFound, UsageError
 from dsh_acp.text.encoding import Json, from_json, to_json
 
+from .framing import read_lines
+
 if TYPE_CHECKING:
     from anyio.abc import TaskGroup
 
@@ -75,19 +77,13 @@ class Peer:
 
     async def serve(self, handlers: Mapping[str, Handler], closing: Callable[[], object] = lambda: None) -> None:
         """Serve until the input ends. Then `closing` is called, and running handlers get a moment to answer."""
+
+        def refuse_long_line() -> None:
+            self._refuse(None, INVALID_REQUEST, f"A message may have at most {LONGEST_LINE:,} bytes.")
+
         async with anyio.create_task_group() as tasks:
-            line, too_long = bytearray(), False
-            while chunk := await self._read():
-                *ends, rest = chunk.split(b"\n")
-                for end in ends:
-                    if too_long:
-                        self._refuse(None, INVALID_REQUEST, f"A message may have at most {LONGEST_LINE:,} bytes.")
-                    else:
-                        self._receive(bytes(line + end) if line else end, handlers, tasks)
-                    line, too_long = bytearray(), False
-                too_long = too_long or len(line) > LONGEST_LINE
-                line += b"" if too_long else rest
-            self._receive(bytes(line), handlers, tasks)
+            async for line in read_lines(self._read, LONGEST_LINE, refuse_long_line):
+                self._receive(line, handlers, tasks)
             await anyio.lowlevel.checkpoint()  # the last handlers start before they are told to end
             closing()
             self.closed = True

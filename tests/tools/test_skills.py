@@ -61,6 +61,8 @@ def test_as_people_save_it(dsh, text):
         (skill("[a, b]"), "text as its description"),
         (skill("x", "user-invocable: perhaps\n"), "true or false"),
         (skill("x", "since: 2024-13-45\n"), "bad YAML"),
+        (skill("!!bool maybe"), "line 2: the value is not a valid bool"),
+        pytest.param(skill("0x" + "f" * 5000), "cannot be read", id="huge number"),
         (SKILL.encode("utf-16"), "not UTF-8"),
         pytest.param(SKILL + "x" * 2**18, "larger than 256 KiB", id="large"),
     ],

@@ -1,6 +1,7 @@
 """One end of an LSP connection, on pygls.
 
-Messages stay plain JSON. Editors and servers bend the schema, and pygls drops, unanswered, what does not fit its types.
+pygls frames, dispatches and answers. Its converter is told to leave params and results as plain JSON: editors and
+servers bend the schema, and a message that does not fit the types of `lsprotocol` would be dropped without an answer.
 """
 
 from __future__ import annotations
@@ -13,7 +14,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
-from lsprotocol.types import CANCEL_REQUEST, ErrorCodes, ResponseError, ResponseErrorMessage
+from lsprotocol.converters import get_converter
+from lsprotocol.types import CANCEL_REQUEST, CancelParams, ErrorCodes, ResponseError, ResponseErrorMessage
 from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
 from pygls.io_ import run_async
 from pygls.protocol import (
@@ -21,40 +23,40 @@ from pygls.protocol import (
     JsonRPCProtocol,
     JsonRPCRequestMessage,
     JsonRPCResponseMessage,
-    default_converter,
 )
 from pygls.server import JsonRPCServer
 
 from dsh_acp.errors import DshError
-from dsh_acp.text.encoding import Json
+from dsh_acp.text.encoding import Json, to_json
 
 Handler = Callable[[Json], object]
 LONGEST_MESSAGE = 256 * 2**20
 logging.getLogger("pygls").setLevel(logging.CRITICAL)  # it logs each refusal with a traceback and the user's text
 
 
-class _Protocol(JsonRPCProtocol):
-    def structure_message(self, data: Json) -> Json:
-        return data
+def _structure(data: Json, expected: type) -> object:
+    """Build pygls's message around a plain payload. pygls also asks about nested objects that have a key `jsonrpc`."""
+    version = JsonRPCProtocol.VERSION
+    match data:
+        case {"method": "$/cancelRequest", "params": {"id": int(number) | str(number)}}:
+            return JsonRPCNotification(CANCEL_REQUEST, version, CancelParams(number))
+        case {"method": str(method), "id": int(number) | str(number)}:
+            return JsonRPCRequestMessage(number, method, version, data.get("params"))
+        case {"method": str(method)}:
+            return JsonRPCNotification(method, version, data.get("params"))
+        case {"id": number, "error": dict(error)}:
+            problem = ResponseError(error.get("code", ErrorCodes.InternalError), str(error.get("message", "")))
+            return ResponseErrorMessage(number, problem)
+        case {"id": number}:
+            return JsonRPCResponseMessage(number, version, data.get("result"))
+    return data
 
-    def handle_message(self, message: Any) -> None:
-        match message:
-            case {"method": "$/cancelRequest"}:
-                pass  # each request is answered at once
-            case {"method": str(method), "id": int(number) | str(number)}:
-                super().handle_message(JsonRPCRequestMessage(number, method, self.VERSION, message.get("params")))
-            case {"method": str(method)}:
-                super().handle_message(JsonRPCNotification(method, self.VERSION, message.get("params")))
-            case {"id": number, "error": dict(error)}:
-                problem = ResponseError(error.get("code", ErrorCodes.InternalError), str(error.get("message", "")))
-                super().handle_message(ResponseErrorMessage(number, problem))  # type: ignore[arg-type]
-            case {"id": number}:
-                super().handle_message(JsonRPCResponseMessage(number, self.VERSION, message.get("result")))
-            case _:
-                self.refuse(ErrorCodes.InvalidRequest, "A message must be a JSON object with a method or an id.")
 
-    def refuse(self, code: int, message: str) -> None:
-        self._send_data({"jsonrpc": self.VERSION, "id": None, "error": {"code": code, "message": message}})
+def _plain_converter() -> Any:
+    converter = get_converter()
+    for message in (JsonRPCNotification, JsonRPCRequestMessage, JsonRPCResponseMessage, ResponseErrorMessage):
+        converter.register_structure_hook(message, _structure)
+    return converter
 
 
 class _Pipe:
@@ -94,11 +96,12 @@ class Connection:
     """Handlers are not async, so they take effect in the order of their messages."""
 
     def __init__(self, read: Callable[[], Awaitable[bytes]], write: Callable[[bytes], object]) -> None:
-        protocol = JsonRPCServer(_Protocol, default_converter).protocol
-        assert isinstance(protocol, _Protocol)
-        self._protocol, self._pipe, self._closed = protocol, _Pipe(read, write), threading.Event()
+        self._server = JsonRPCServer(JsonRPCProtocol, _plain_converter)
+        self._protocol = self._server.protocol
+        self._pipe = _Pipe(read, write)
+        self._closed = threading.Event()
         self._asked: set[asyncio.Future[Any]] = set()
-        protocol.set_writer(self._pipe)
+        self._protocol.set_writer(self._pipe)
 
     @property
     def closed(self) -> bool:
@@ -126,14 +129,10 @@ class Connection:
 
     async def serve(self, handlers: Mapping[str, Handler]) -> None:
         """Serve until the input ends, or a handler calls `close`."""
-
-        def unreadable(error: Exception, source: object) -> None:
-            self._protocol.refuse(ErrorCodes.ParseError, f"The message cannot be read: {error}")
-
         for method, handler in handlers.items():
-            self._protocol.fm.add_builtin_feature(method, partial(_handle, method, handler))
+            self._server.feature(method)(partial(_handle, method, handler))
         try:
-            await run_async(self._closed, self._pipe, self._protocol, error_handler=unreadable)
+            await run_async(self._closed, self._pipe, self._protocol, error_handler=self._refuse)
         finally:
             self.close()
 
@@ -142,6 +141,16 @@ class Connection:
         for answer in self._asked:
             if not answer.done():
                 answer.set_exception(_gone())
+
+    def _refuse(self, error: Exception, source: object) -> None:
+        """Answer what is no message. pygls has no call for an error without an id."""
+        if isinstance(error, ValueError | RecursionError):
+            problem = {"code": ErrorCodes.ParseError, "message": f"The message cannot be read: {error}"}
+        else:
+            shape = "A message must be a JSON object with `jsonrpc`, and a method or an id."
+            problem = {"code": ErrorCodes.InvalidRequest, "message": shape}
+        body = to_json({"jsonrpc": JsonRPCProtocol.VERSION, "id": None, "error": problem})
+        self._pipe.write(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
 
 
 def _gone() -> JsonRpcException:

@@ -33,7 +33,15 @@ class Plan(NamedTuple):
         """The writable folders above a protected path. Renaming one would free that path for a stand-in."""
         layers = self.layers()
         above = {folder for path, writable in layers if not writable for folder in path.parents}
-        return sorted(each for each in above if [False, *(w for path, w in layers if each.is_relative_to(path))][-1])
+        return sorted(folder for folder in above if _is_writable(folder, layers))
+
+
+def _is_writable(folder: Path, layers: list[tuple[Path, bool]]) -> bool:
+    """The last layer that covers a folder decides. What no layer covers is read-only."""
+    for path, writable in reversed(layers):
+        if folder.is_relative_to(path):
+            return writable
+    return False
 
 
 def make_plan(confinement: Confinement, home: Path, own: Sequence[Path], extra: Sequence[Path], network: bool) -> Plan:

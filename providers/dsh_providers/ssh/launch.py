@@ -19,7 +19,15 @@ FIXED = [
 ]
 DEFAULTS = ["ConnectTimeout=15", "ServerAliveInterval=10", "ServerAliveCountMax=3"]
 # Each comes after those that it imports.
-MODULES = "fs/disk subprocess/channel subprocess/child subprocess/environment ssh/wire ssh/helper"
+MODULES = [
+    "dsh_acp.wire.framing",
+    "dsh_providers.fs.disk",
+    "dsh_providers.subprocess.channel",
+    "dsh_providers.subprocess.child",
+    "dsh_providers.subprocess.environment",
+    "dsh_providers.ssh.wire",
+    "dsh_providers.ssh.helper",
+]
 RECEIVE = (
     "import json, sys; "
     'sys.version_info < (3, 9) and sys.exit("dsh needs Python 3.9 or later here"); '
@@ -40,13 +48,15 @@ def command(config: SshConfig) -> list[str]:
     return ["ssh", *options, "--", config.host, shlex.join([*python, "-I", "-S", "-X", "utf8", "-c", RECEIVE])]
 
 
-def program(config: SshConfig) -> bytes:
-    def source(name: str) -> str:
-        return files("dsh_providers").joinpath(f"{name}.py").read_text("utf-8")
+def _source(module: str) -> str:
+    package, _, rest = module.partition(".")
+    return files(package).joinpath(rest.replace(".", "/") + ".py").read_text("utf-8")
 
-    modules = {f"dsh_providers.{name.replace('/', '.')}": source(name) for name in MODULES.split()}
+
+def program(config: SshConfig) -> bytes:
+    modules = {name: _source(name) for name in MODULES}
     settings = {
-        "watchdog": source("subprocess/watchdog"),
+        "watchdog": _source("dsh_providers.subprocess.watchdog"),
         "env": {name: str(value) for name, value in config.env.items()},
         "passed": config.pass_env,
         "hidden": config.hide_env,

@@ -12,13 +12,13 @@ import anyio
 from dsh_acp.errors import Unreachable
 from dsh_acp.kernel import task_group
 from dsh_acp.seams.subprocess import Process, Subprocess
+from dsh_acp.wire.stderr_tail import StderrTail
 
 from .config import SshConfig
 from .launch import command, program
 from .wire import GREETING, HEARTBEAT, decode, encode, lines, rebuild
 
 START_DEADLINE, END_DEADLINE = 60, 3  # seconds
-COMPLAINT = 400  # bytes of what `ssh` says last
 
 
 class Answer:
@@ -43,10 +43,12 @@ class Link:
     """One connection. It takes requests before it is made, and fails them all when it ends."""
 
     def __init__(self, config: SshConfig) -> None:
-        self._config, self._numbers, self.greeted = config, itertools.count(), anyio.Event()
+        self._config = config
+        self._numbers = itertools.count()
+        self.greeted = anyio.Event()
         self._outbox, self._queued = anyio.create_memory_object_stream[bytes](math.inf)
         self._pending: dict[int, Answer] = {}
-        self._complaint = b""
+        self._stderr = StderrTail()
         self.lost = ""  # why
 
     def ask(self, method: str, *arguments: object) -> Answer:
@@ -59,16 +61,18 @@ class Link:
         return answer
 
     async def run(self, local: Subprocess) -> None:
+        cause = ""
         try:
             async with aclosing(await local.spawn(command(self._config), cwd="/", wiring="pipes")) as ssh:
                 await self._converse(ssh)
         except OSError as error:
-            self._complaint = f"ssh cannot be started: {error.strerror}".encode()
+            cause = f"ssh cannot be started: {error.strerror}"
         finally:
-            self.end()
+            self.end(cause)
 
-    def end(self) -> None:
-        host, cause = self._config.host, " ".join(self._complaint.decode(errors="replace").split()).rstrip(".")
+    def end(self, cause: str = "") -> None:
+        host = self._config.host
+        cause = cause or " ".join(self._stderr.text().split()).rstrip(".")
         if self.greeted.is_set():
             self.lost = f"The connection to {host} was lost. What was under way may or may not have been done."
         else:
@@ -84,7 +88,7 @@ class Link:
             async with task_group() as tasks:
                 tasks.start_soon(self._send, ssh)
                 tasks.start_soon(self._beat)
-                tasks.start_soon(self._listen, ssh)
+                tasks.start_soon(self._stderr.follow, ssh)
                 tasks.cancel_scope.deadline = anyio.current_time() + START_DEADLINE
                 with suppress(ValueError, TypeError, KeyError):  # whatever speaks there is not our helper
                     await self._receive(ssh, tasks.cancel_scope)
@@ -92,7 +96,7 @@ class Link:
         finally:
             with anyio.move_on_after(END_DEADLINE, shield=True):  # the helper ends its children first
                 await ssh.close_stdin()
-                await self._listen(ssh)
+                await self._stderr.follow(ssh)
 
     async def _receive(self, ssh: Process, starting: anyio.CancelScope) -> None:
         async for line in lines(ssh.read):
@@ -115,10 +119,6 @@ class Link:
         while True:
             await anyio.sleep(HEARTBEAT)
             self.ask("ping")
-
-    async def _listen(self, ssh: Process) -> None:
-        while data := await ssh.read_errors():
-            self._complaint = (self._complaint + data)[-COMPLAINT:]
 
 
 class Host:

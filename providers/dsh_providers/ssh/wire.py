@@ -11,6 +11,8 @@ import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
+from dsh_acp.wire.framing import read_lines
+
 GREETING = b"dsh is ready"  # what a login script prints comes before it
 LARGEST = 64 * 2**20  # bytes of a message
 HEARTBEAT, SILENCE = 15, 120  # seconds: between signs of life, and until the host gives up on us
@@ -29,15 +31,9 @@ def decode(line: bytes) -> Any:
 
 
 async def lines(read: Callable[[], Awaitable[bytes]]) -> AsyncIterator[bytes]:
-    pending = bytearray()
-    while data := await read():
-        pending += data
-        if b"\n" in data:
-            *whole, pending = pending.split(b"\n")
-            for line in whole:
-                yield bytes(line)
-        if len(pending) > LARGEST:
-            raise ValueError("a line has no end")
+    async for line in read_lines(read, LARGEST + 1):
+        if line.endswith(b"\n"):  # else the connection broke in the middle of it
+            yield line[:-1]
 
 
 def describe(error: Exception) -> list[Any]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import os
-import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +11,7 @@ import anyio
 
 from dsh_acp.errors import StoreError
 from dsh_acp.text.encoding import digest
+from dsh_acp.text.secrets import masked_as
 
 if TYPE_CHECKING:
     from psycopg import AsyncConnection
@@ -130,10 +130,11 @@ class Database:
 
     def _masked(self, message: str) -> str:
         """With each part of the connection string replaced by its name: a typo can put a password in any of them."""
-        names = {each: name for name, value in self._parts.items() for each in (value, *value.split(",")) if each}
-        values = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        masks = {
+            part: f"<{name}>" for name, value in self._parts.items() for part in (value, *value.split(",")) if part
+        }
         line = " ".join(message.split("\n")[0].split()).rstrip(".")
-        return re.sub(rf"(?<!\w)({values})(?!\w)", lambda found: f"<{names.get(found[0])}>", line)
+        return masked_as(line, masks)
 
 
 def _read_dsn(configured: str) -> Mapping[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import anyio
 
@@ -23,7 +23,17 @@ class SubprocessConfig(Config):
     hide_env: list[str] = field(default_factory=list)  # more that they do not
 
 
+@runtime_checkable
+class _ReadsKey(Protocol):
+    """A model provider that reads its key from a variable, whose name need not look secret."""
+
+    @property
+    def key_variable(self) -> str: ...
+
+
 class LocalSubprocess:
+    """Starts children without the user's secrets, and ends them all when it unloads."""
+
     def __init__(self, ctx: Context, config: SubprocessConfig) -> None:
         self._ctx, self._config = ctx, config
         self._running: set[LocalProcess] = set()
@@ -53,7 +63,8 @@ class LocalSubprocess:
 
     def _inherited(self) -> dict[str, str]:
         models = self._ctx.get(MODELS)
-        keys = [getattr(each, "key_variable", "") for each in models.all()] if models else []  # any name may hold one
+        providers = models.all() if models else []
+        keys = [provider.key_variable for provider in providers if isinstance(provider, _ReadsKey)]
         return for_children(self._config.pass_env, [*keys, *self._config.hide_env])
 
 

@@ -20,6 +20,7 @@ from dsh_acp.seams.subprocess import Process
 from dsh_acp.session.messages import ToolCall
 from dsh_acp.text.encoding import Json, from_json, to_json
 from dsh_acp.text.excerpts import first_line
+from dsh_acp.wire.framing import read_lines
 from dsh_tools.launching import launch
 from dsh_tools.shell.output import Output
 
@@ -41,9 +42,9 @@ async def describe(code: str, description: str) -> Intent:
     return Intent(first_line(description) or "Run a program", runs=Execution(code, "python"))
 
 
-def _read_call(line: bytearray) -> Json:
+def _read_call(line: bytes) -> Json:
     with suppress(ValueError):
-        match from_json(bytes(line)):
+        match from_json(line):
             case {"id": int(), "tool": str(), "arguments": dict()} as asked:
                 return dict(asked)
     raise ToolError("CODE_FAILED", "The program wrote to the pipe that carries its calls. Use only `tools`.")
@@ -99,17 +100,16 @@ class Program:
         raise ToolError("CODE_TIMED_OUT", f"The program ran for over {self._config.timeout_ms} ms. Do less in one go.")
 
     async def _serve(self, process: Process) -> None:
-        pending, count = bytearray(), 0
+        def refuse() -> None:
+            raise ToolError("CODE_LIMIT", f"The program made over {self._config.max_calls} calls, or a huge one.")
+
+        count = 0
         async with task_group() as tasks:
-            while chunk := await process.read():
-                pending += chunk
-                *lines, pending = pending.split(b"\n") if b"\n" in chunk else [pending]
-                count += len(lines)
-                if count > self._config.max_calls or len(pending) > LONGEST_CALL:
-                    raise ToolError(
-                        "CODE_LIMIT", f"The program made over {self._config.max_calls} calls, or a huge one."
-                    )
-                for line in lines:
+            async for line in read_lines(process.read, LONGEST_CALL, refuse):
+                count += 1
+                if count > self._config.max_calls:
+                    refuse()
+                if line.endswith(b"\n"):  # else it was killed while it wrote, which its status says
                     tasks.start_soon(self._answer, process, _read_call(line))
 
     async def _answer(self, process: Process, asked: Json) -> None:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .session import Session
 
 Outcome = tuple[Call, Result]
-MOST_ERRORS = 20
+MAX_ERRORS = 20
 NEIGHBOURS = 5  # other files that are checked too: those that were last edited or asked about
 
 
@@ -47,7 +47,13 @@ def introduced(before: list[Error], after: list[Error]) -> list[Error]:
         unmatched: dict[Hashable, list[Error]] = {}
         for error in before:
             unmatched.setdefault(key(error), []).append(error)
-        after = [error for error in after if not (unmatched.get(key(error)) and unmatched[key(error)].pop())]
+        unexplained = []
+        for error in after:
+            if candidates := unmatched.get(key(error)):
+                candidates.pop()
+            else:
+                unexplained.append(error)
+        after = unexplained
         before = [error for errors in unmatched.values() for error in errors]
     return after
 
@@ -93,7 +99,7 @@ def error_reporter(pool: Pool, seconds: float) -> Callable[[Outcome, Next[Outcom
                 warned.add(name)
                 call.agent.notify(str(error).removeprefix(f"{error.code}: "), "warning")
         else:
-            notes[name] = f"{name} finds new errors after this change:\n{listed(lines, MOST_ERRORS)}" if lines else ""
+            notes[name] = f"{name} finds new errors after this change:\n{listed(lines, MAX_ERRORS)}" if lines else ""
 
     async def report(outcome: Outcome, next: Next[Outcome, Result]) -> Result:
         call, result = outcome[0], await next(outcome)

@@ -15,30 +15,33 @@ from dsh_acp.kernel import Context, task_group
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.sandbox import SANDBOX, Confined, Confinement
 from dsh_acp.seams.subprocess import SUBPROCESS, Process
+from dsh_acp.text.secrets import possible_secrets
 from dsh_acp.wire.lsp.connection import Connection
+from dsh_acp.wire.stderr_tail import StderrTail
 
 from .config import ServerConfig
 from .session import Session
 
-MOST_FAILURES = 3  # in a row; then it stays down
-KEPT_ERRORS = 600  # bytes of stderr
+MAX_FAILURES = 3  # in a row; then it stays down
 
 
 class Server:
+    """Runs one language server, and lends its session to one caller at a time."""
+
     def __init__(
         self, ctx: Context, name: str, config: ServerConfig, roots: tuple[str, ...], confinement: Confinement | None
     ) -> None:
         self._ctx, self._config, self._roots, self._confinement = ctx, config, roots, confinement
         self.name, self.failure = name, ""
         self._session: Session | None = None
-        self._failures, self._errors = 0, b""
+        self._failures = 0
         self._wanted, self._started, self._ended, self._turn = anyio.Event(), anyio.Event(), anyio.Event(), anyio.Lock()
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         """The running server, for one caller at a time. A caller that gives up leaves it starting."""
         async with self._turn:
-            if self._session is None and self._failures < MOST_FAILURES:
+            if self._session is None and self._failures < MAX_FAILURES:
                 self._wanted.set()
                 await self._started.wait()
             session, ended = self._session, self._ended
@@ -71,7 +74,8 @@ class Server:
         return ToolError("LSP_UNAVAILABLE", f"The language server {self.name} {self.failure}")
 
     async def _run_once(self) -> str:
-        process, self._errors = await self._spawn(), b""
+        process = await self._spawn()
+        stderr = StderrTail()
         outbox, unsent = anyio.create_memory_object_stream[bytes](math.inf)
 
         async def send() -> None:
@@ -80,8 +84,7 @@ class Server:
                     await process.write(data)
 
         async def keep_errors() -> None:
-            while chunk := await process.read_errors():
-                self._errors = (self._errors + chunk)[-KEPT_ERRORS:]
+            await stderr.follow(process)
             drained.set()
 
         async def initialize() -> None:
@@ -94,10 +97,8 @@ class Server:
                 self._session = session
                 self._started.set()
 
-        session, drained = (
-            Session(Connection(process.read, outbox.send_nowait), self._config, self._roots),
-            anyio.Event(),
-        )
+        session = Session(Connection(process.read, outbox.send_nowait), self._config, self._roots)
+        drained = anyio.Event()
         status = "closed its output"
         try:
             async with task_group() as tasks:
@@ -112,12 +113,7 @@ class Server:
             outbox.close()
             unsent.close()
             await process.aclose()
-        return f"{status}. {self._masked(self._errors.decode(errors='replace'))}".strip()
-
-    def _masked(self, text: str) -> str:
-        for value in map(str, self._config.env.values()):
-            text = text.replace(value, "***") if len(value) >= 8 else text
-        return text
+        return f"{status}. {stderr.text(possible_secrets(self._config.env.values()))}".strip()
 
     async def _spawn(self) -> Process:
         config, world, sandbox = self._config, self._ctx[SUBPROCESS], self._ctx.get(SANDBOX)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import OPENED
+from dsh_acp.agent.per_agent import PerAgent
 from dsh_acp.agent.tools import TOOLS
 from dsh_acp.errors import UsageError
 from dsh_acp.kernel import Context, plugin
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 @plugin(inject=[TOOLS], uses=[SUBPROCESS], config=McpConfig)
 def apply(ctx: Context, config: McpConfig) -> None:
-    hubs: dict[Agent, Hub] = {}
+    hubs: PerAgent[Hub] = PerAgent(ctx, "MCP servers")
 
     async def attach(agent: Agent) -> None:
         own = ctx.within(agent.scope)
@@ -27,7 +28,6 @@ def apply(ctx: Context, config: McpConfig) -> None:
             from .hub import Hub
 
             hubs[agent] = Hub(own, config, agent)
-            own.effect("MCP servers", lambda: hubs.pop(agent))
             own.spawn("MCP servers", hubs[agent].run)
         if hub := hubs.get(agent.root):
             hub.serve(own)

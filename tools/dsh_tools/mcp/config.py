@@ -11,8 +11,7 @@ from dsh_acp.errors import UsageError
 from dsh_acp.kernel import Config, Positive
 from dsh_acp.kernel.shapes import parse
 from dsh_acp.text.encoding import Json
-
-SHORTEST_SECRET = 8
+from dsh_acp.text.secrets import possible_secrets
 
 
 class ServerConfig(Config):
@@ -38,13 +37,10 @@ class ServerConfig(Config):
             headers={name: _expand(value) for name, value in self.headers.items()},
         )
 
-    def masked(self, text: str) -> str:
-        """A server's or a library's message, without what may be a key."""
-        values = [*map(str, self.env.values()), *self.headers.values(), *re.split(r"[/?&=@:]", self.url)[4:]]
-        words = {word for value in values for word in value.split() if len(word) >= SHORTEST_SECRET}
-        for word in sorted(words, key=len, reverse=True):
-            text = text.replace(word, "***")
-        return text
+    def secrets(self) -> set[str]:
+        """List what may be a key, to be masked in the messages of the server and of libraries."""
+        url_parts = re.split(r"[/?&=@:]", self.url)[4:]
+        return possible_secrets([*self.env.values(), *self.headers.values(), *url_parts])
 
 
 class McpConfig(Config):

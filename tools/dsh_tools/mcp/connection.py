@@ -24,12 +24,13 @@ from dsh_acp.seams.subprocess import Process
 from dsh_acp.session.messages import Image
 from dsh_acp.text.encoding import Json, from_json, to_json
 from dsh_acp.version import __version__
+from dsh_acp.wire.framing import read_lines
 from dsh_tools.image import as_image
 
 from .config import ServerConfig
 
 LONGEST_MESSAGE = 64 * 2**20  # bytes
-MOST_TOOLS = 1000  # of one server
+MAX_TOOLS = 1000  # of one server
 
 for _name in ("mcp", "client"):  # their tracebacks may hold a key, and each failure is reported as a notice
     logging.getLogger(_name).setLevel(logging.CRITICAL)
@@ -43,11 +44,11 @@ class Connection:
     async def tools(self) -> list[Json]:
         found: list[Json] = []
         cursor = None
-        for _ in range(MOST_TOOLS if self._client.server_capabilities.tools else 0):
+        for _ in range(MAX_TOOLS if self._client.server_capabilities.tools else 0):
             page = await self._client.list_tools(cursor=cursor)
             found += [each.model_dump(by_alias=True, exclude_none=True) for each in page.tools]
-            if len(found) > MOST_TOOLS:
-                raise ValueError(f"it has more than {MOST_TOOLS} tools")
+            if len(found) > MAX_TOOLS:
+                raise ValueError(f"it has more than {MAX_TOOLS} tools")
             if not (cursor := page.next_cursor):
                 break
         return found
@@ -120,17 +121,11 @@ async def _pipes(process: Process) -> AsyncIterator[Any]:
 
 
 async def _receive(process: Process, deliver: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
-    pending = bytearray()
     with deliver, suppress(anyio.BrokenResourceError):
-        while chunk := await process.read():
-            pending += chunk
-            if len(pending) > LONGEST_MESSAGE:
-                raise ValueError(f"it sent a message of over {LONGEST_MESSAGE >> 20} MB")
-            *lines, pending = pending.split(b"\n") if b"\n" in chunk else [pending]
-            for line in lines:
-                with suppress(ValueError):  # many servers print their log here too
-                    data = from_json(line.decode("utf-8-sig", "replace"))
-                    await deliver.send(SessionMessage(types.jsonrpc_message_adapter.validate_python(data)))
+        async for line in read_lines(process.read, LONGEST_MESSAGE):
+            with suppress(ValueError):  # many servers print their log here too
+                data = from_json(line.decode("utf-8-sig", "replace"))
+                await deliver.send(SessionMessage(types.jsonrpc_message_adapter.validate_python(data)))
 
 
 async def _send(process: Process, collect: MemoryObjectReceiveStream[SessionMessage]) -> None:
@@ -145,7 +140,7 @@ def _result(answer: types.CallToolResult) -> Result:
     if answer.structured_content is not None and not any(block.type == "text" for block in answer.content):
         texts.append(to_json(answer.structured_content).decode())
     images = tuple(part for part in parts if isinstance(part, Image))
-    text = "\n".join(texts) or "(an image)" * bool(images)
+    text = "\n".join(texts) or ("(an image)" if images else "")
     return Result(f"MCP_TOOL_ERROR: {text}" if answer.is_error else text, answer.is_error, images)
 
 

@@ -17,6 +17,8 @@ from dsh_acp.kernel import Context, task_group
 from dsh_acp.seams.subprocess import SUBPROCESS, Process
 from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import fenced, first_line
+from dsh_acp.text.secrets import masked
+from dsh_acp.wire.stderr_tail import StderrTail
 
 from .config import ServerConfig
 
@@ -26,15 +28,17 @@ if TYPE_CHECKING:
 START_DEADLINE = 120  # seconds; `npx` and `uvx` may have to download it
 LIST_DEADLINE = 5  # seconds
 GRACE = 0.5  # seconds for a process to end by itself
-LAST_WORDS = 600  # characters of its stderr that a notice shows
 
 
 class Server:
+    """Keeps one MCP server connected, and remembers its tools."""
+
     def __init__(self, ctx: Context, agent: Agent, name: str, describe: Callable[[], ServerConfig]) -> None:
         self._ctx, self._agent, self.name, self._describe = ctx, agent, name, describe
         self._config = ServerConfig()
         self._connection: Connection | None = None
-        self._stale, self._errors = False, b""
+        self._stale = False
+        self._stderr = StderrTail()
         self._lost, self._ended, self._wanted = anyio.Event(), anyio.Event(), anyio.Event()
         self.contacted, self.settled = anyio.Event(), anyio.Event()  # our side is ready; it is up, or has failed
         self.tools: list[Json] = []  # kept when it dies, since another list would break the prefix cache
@@ -52,7 +56,9 @@ class Server:
                 for event in (self.contacted, self.settled, self._ended):
                     event.set()
             await self._wanted.wait()
-            self._lost, self._wanted, self._errors = anyio.Event(), anyio.Event(), b""
+            self._lost = anyio.Event()
+            self._wanted = anyio.Event()
+            self._stderr = StderrTail()
 
     async def refresh(self) -> None:
         if self._stale and self._connection:
@@ -84,7 +90,7 @@ class Server:
         process = await self._ctx[SUBPROCESS].spawn(argv, cwd=self._agent.workspace.cwd, env=env, wiring="pipes")
         try:
             async with task_group() as tasks:
-                tasks.start_soon(self._keep_errors, process)
+                tasks.start_soon(self._stderr.follow, process)
                 tasks.start_soon(self._await_exit, process)
                 try:
                     await self._serve(process)
@@ -94,7 +100,7 @@ class Server:
         finally:
             with anyio.move_on_after(GRACE, shield=True):
                 await process.close_stdin()
-                await self._keep_errors(process)
+                await self._stderr.follow(process)
                 await process.wait()
             await process.aclose()
 
@@ -118,10 +124,6 @@ class Server:
     def _changed(self) -> None:
         self._stale = True
 
-    async def _keep_errors(self, process: Process) -> None:
-        while chunk := await process.read_errors():
-            self._errors = (self._errors + chunk)[-10 * LAST_WORDS :]
-
     async def _await_exit(self, process: Process) -> None:
         status = await process.wait()
         await anyio.sleep(GRACE / 5)  # its last answer may still be on the way
@@ -130,7 +132,8 @@ class Server:
     def _report(self, error: Exception) -> None:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
-        why = first_line(self._config.masked(str(error)) or type(error).__name__, 300).rstrip(".")
-        said = self._config.masked(self._errors.decode(errors="replace")).strip()[-LAST_WORDS:]
+        secrets = self._config.secrets()
+        why = first_line(masked(str(error), secrets) or type(error).__name__, 300).rstrip(".")
+        said = self._stderr.text(secrets)
         text = f"The MCP server {self.name} {'has stopped' if self._connection else 'did not start'}: {why}."
         self._agent.notify(f"{text}\n{fenced(said)}" if said else text, "warning")

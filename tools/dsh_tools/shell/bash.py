@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 import anyio
 
-from dsh_acp.agent.tools import TOOLS, Call, Execution, Intent, Result, tool
+from dsh_acp.agent.tools import TOOLS, Call, Execution, Intent, Result, Tool, tool
 from dsh_acp.errors import ToolError
-from dsh_acp.kernel import Config, Context, Key, Positive, plugin
+from dsh_acp.kernel import Config, Context, Positive, plugin
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.text.excerpts import fenced, first_line
@@ -43,53 +43,57 @@ class BashConfig(Config):
     timeout_ms: Positive = 120_000
 
 
-_CONFIG = Key[BashConfig]("bash-config")
-
-
-@tool(kind="execute")
-async def bash(
-    call: Call,
-    command: str,
-    description: Annotated[str, "What it does, in a few words"],
-    timeoutMs: Annotated[Positive | None, "Past it the command goes on as a job"] = None,
-    workdir: str = ".",
-    run_in_background: Annotated[bool, "Start it as a job, for servers and watchers"] = False,
-    sandbox_permissions: Annotated[
-        Literal["danger-full-access"] | None, "Asks the user to lift the sandbox. Only after a denial"
-    ] = None,
-    justification: Annotated[str, "Why the sandbox must be lifted"] = "",
-) -> Result:
-    """Run a bash command, and get its output and exit status. Each call is a new shell with no stdin. In the \
+def bash_tool(config: BashConfig) -> Tool:
+    @tool(kind="execute")
+    async def bash(
+        call: Call,
+        command: str,
+        description: Annotated[str, "What it does, in a few words"],
+        timeoutMs: Annotated[Positive | None, "Past it the command goes on as a job"] = None,
+        workdir: str = ".",
+        run_in_background: Annotated[bool, "Start it as a job, for servers and watchers"] = False,
+        sandbox_permissions: Annotated[
+            Literal["danger-full-access"] | None, "Asks the user to lift the sandbox. Only after a denial"
+        ] = None,
+        justification: Annotated[str, "Why the sandbox must be lifted"] = "",
+    ) -> Result:
+        """Run a bash command, and get its output and exit status. Each call is a new shell with no stdin. In the \
 sandbox it can write only to the workspace and $TMPDIR. For files, prefer read, edit, glob and grep."""
+        timeout_ms = min(timeoutMs or config.timeout_ms, MAX_TIMEOUT_MS)
+        return await _run(call, command, workdir, timeout_ms, run_in_background)
+
+    bash.intent(_intent)
+    return bash
+
+
+async def _run(call: Call, text: str, workdir: str, timeout_ms: int, in_background: bool) -> Result:
     jobs = call.ctx.get(JOBS)
-    if run_in_background and not (jobs and jobs.has_room(call.agent)):
+    if in_background and not (jobs and jobs.has_room(call.agent)):
         why = "Too many jobs are running. End one with job_kill" if jobs else "There are no jobs here. Run it directly"
         raise ToolError("JOB_UNAVAILABLE", f"{why}.")
-    timeout = min(timeoutMs or call.ctx[_CONFIG].timeout_ms, MAX_TIMEOUT_MS)
-    started, job, ended = await _start(call, command, workdir), None, False
+    command = await _start(call, text, workdir)
+    job_id = None
+    ended = False
     try:
-        if not run_in_background:
-            ended = await _attend(call, started, timeout / 1000)
+        if not in_background:
+            ended = await _attend(call, command, timeout_ms / 1000)
         if not ended and (jobs := call.ctx.get(JOBS)) and jobs.has_room(call.agent):
-            job = jobs.adopt(call.agent, started)
+            job_id = jobs.adopt(call.agent, command)
     finally:
-        if job is None:
-            await started.process.aclose()
-    fate = f"goes on as {job}. Use job_output to follow it, and job_kill to end it" if job else "was killed"
-    if started.status is not None:
-        return started.report(
-            call, f"[Exit status {started.status}]", "" if ended else f"[What it left running {fate}.]"
-        )
-    late = "" if run_in_background else f"passed its timeout of {timeout} ms, and "
-    result = started.report(call, f"[The command {late}{fate}.]")
-    return (
-        result
-        if job
-        else result._replace(text=f"COMMAND_TIMED_OUT: Try a larger timeoutMs.\n{result.text}", error=True)
-    )
+        if job_id is None:
+            await command.process.aclose()
+
+    fate = f"goes on as {job_id}. Use job_output to follow it, and job_kill to end it" if job_id else "was killed"
+    if command.status is not None:
+        leftovers = "" if ended else f"[What it left running {fate}.]"
+        return command.report(call, f"[Exit status {command.status}]", leftovers)
+    late = "" if in_background else f"passed its timeout of {timeout_ms} ms, and "
+    result = command.report(call, f"[The command {late}{fate}.]")
+    if job_id:
+        return result
+    return result._replace(text=f"COMMAND_TIMED_OUT: Try a larger timeoutMs.\n{result.text}", error=True)
 
 
-@bash.intent
 async def _intent(
     call: Call, command: str, workdir: str, sandbox_permissions: str | None, justification: str
 ) -> Intent:
@@ -152,6 +156,4 @@ async def _attend(call: Call, command: Command, seconds: float) -> bool:
 
 @plugin(inject=[TOOLS], uses=[FS, SUBPROCESS], config=BashConfig)
 def apply(ctx: Context, config: BashConfig) -> None:
-    ctx = ctx.isolate(_CONFIG)
-    ctx.provide(_CONFIG, config)
-    ctx[TOOLS].register(bash)
+    ctx[TOOLS].register(bash_tool(config))

@@ -6,6 +6,7 @@ from typing import Annotated
 import anyio
 
 from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.per_agent import PerAgent
 from dsh_acp.agent.tools import TOOLS, Call, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Effect, Key, Positive, plugin
@@ -35,11 +36,9 @@ class Job:
 class Jobs:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._jobs: dict[Agent, dict[str, Job]] = {}
+        self._jobs = PerAgent[dict[str, Job]](ctx, "jobs")
 
     def of(self, agent: Agent) -> dict[str, Job]:
-        if agent not in self._jobs:
-            self._ctx.within(agent.scope).effect(f"jobs of {agent.id}", lambda: self._jobs.pop(agent))
         return self._jobs.setdefault(agent, {})
 
     def has_room(self, agent: Agent) -> bool:

@@ -29,7 +29,7 @@ class Output:
         return cls(spill.open(call.agent.id, call.id) if (spill := call.ctx.get(SPILL)) else None)
 
     def add(self, data: bytes) -> None:
-        """Nothing marks the end."""
+        """Take the next piece of output. Pass empty bytes at the end, to flush what is held back."""
         text, self._held = self._held + self._decode(data, not data), ""
         if "\x1b" in text:
             if data and (unfinished := re.search(_UNFINISHED_ESCAPE, text)):

@@ -8,6 +8,7 @@ from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.commands import COMMANDS, Command
 from dsh_acp.agent.events import FREE_TO_READ, OPENED, PRE_STEP, Step
 from dsh_acp.agent.inbox import Input
+from dsh_acp.agent.per_agent import PerAgent
 from dsh_acp.agent.prompt import BRIEFINGS, Briefing
 from dsh_acp.agent.tools import TOOLS, Call, Intent, tool
 from dsh_acp.errors import ToolError
@@ -73,7 +74,7 @@ def _listed(skill: Skill) -> str:
 
 @plugin(inject=[TOOLS, BRIEFINGS, HOME], uses=[FS])
 def apply(ctx: Context) -> None:
-    of_agent: dict[Agent, Skills] = {}
+    of_agent = PerAgent[Skills](ctx, "skills")
 
     def for_model(agent: Agent) -> dict[str, Skill]:
         found = of_agent[agent].catalogue.skills if agent in of_agent else {}
@@ -83,7 +84,6 @@ def apply(ctx: Context) -> None:
         own = ctx.within(agent.scope)
         inherited = of_agent.get(agent.root)
         skills = of_agent[agent] = inherited or Skills(own, Catalogue(own, agent))
-        own.effect("skills", lambda: of_agent.pop(agent))
         own.on(FREE_TO_READ, lambda path: skills.catalogue.holds(path) or None)
         if not inherited:
             own.on(PRE_STEP, skills.before_step, order=-200)  # before a command is looked up

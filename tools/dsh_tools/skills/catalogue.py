@@ -19,7 +19,7 @@ from dsh_acp.workspace.secret_files import has_secret_name
 
 from .parsing import Skill, parse_skill
 
-MOST_SKILLS = 500
+MAX_SKILLS = 500
 LARGEST_FILE = 2**18  # bytes
 
 
@@ -42,9 +42,9 @@ class Catalogue:
         async with self._scanning:
             entries: dict[str, Entry] = {}
             async for shelf, path, name in self._files():
-                if len(entries) == MOST_SKILLS:
+                if len(entries) == MAX_SKILLS:
                     if path not in self._entries:
-                        self._agent.notify(f"Skills from {path} on are skipped: the limit is {MOST_SKILLS}.", "warning")
+                        self._agent.notify(f"Skills from {path} on are skipped: the limit is {MAX_SKILLS}.", "warning")
                     entries[path] = Entry(Stat("other", 0, 0))
                     break
                 known, stat = self._entries.get(path), await shelf.stat(path)
@@ -80,7 +80,8 @@ class Catalogue:
             skill = parse_skill(text, path, name.lower())
             folder, file = posixpath.split(path)
             place = await shelf.resolve(path if file[:-3] == name else folder)
-        except Unusable as why:
+        except (Unusable, ValueError) as error:  # an integer of 5,000 digits, say, has no text
+            why = error if isinstance(error, Unusable) else "holds a value that cannot be read"
             self._agent.notify(f"The skill {path} is skipped: it {why}.", "warning")
             return Entry(stat)
         return Entry(stat, skill, place if shelf.fence or self._ctx[FS].local else None)

@@ -35,7 +35,7 @@ def parse_skill(text: str, path: str, default_name: str) -> Skill:
     try:
         head = from_yaml("\n" * start[0].count("\n") + source)  # so that errors name the file's lines
     except ValueError as error:
-        advice = "; put text that holds `: ` in quotes" * ("mapping values" in str(error))
+        advice = "; put text that holds `: ` in quotes" if "mapping values" in str(error) else ""
         raise Unusable(f"has bad YAML ({error}){advice}") from None
     if not isinstance(head, dict):
         raise Unusable("must have lines such as `description: …` between its two lines `---`")

@@ -17,18 +17,18 @@ from dsh_acp.agent.tools import Call, Execution
 from dsh_acp.errors import DshError
 from dsh_acp.kernel import Config, Context, plugin, task_group
 from dsh_acp.seams.approval import Approval, Diff
-from dsh_acp.seams.subprocess import SUBPROCESS, Process
+from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.session.messages import text_block
 from dsh_acp.text.encoding import Json, to_json
 from dsh_acp.text.excerpts import fenced, first_line
 from dsh_acp.wire.acp import PROTOCOL_VERSION
 from dsh_acp.wire.jsonrpc import Peer, RpcError
+from dsh_acp.wire.stderr_tail import StderrTail
 from dsh_tools.launching import launch
 
 from .team import with_stop_reason
 
 START_DEADLINE = 60  # seconds
-KEPT_ERRORS = 600  # bytes
 
 
 class ForeignConfig(Config):
@@ -94,7 +94,8 @@ class Foreign:
 @asynccontextmanager
 async def _start(config: ForeignConfig, call: Call) -> AsyncIterator[Foreign]:
     env = {name: os.environ[name] for name in config.pass_env if name in os.environ} | config.env
-    process, errors = await launch(call, [config.command, *config.args], env), bytearray()
+    process = await launch(call, [config.command, *config.args], env)
+    stderr = StderrTail()
     send, unsent = anyio.create_memory_object_stream[bytes](math.inf)
     peer = Peer(process.read, send.send_nowait)
     child = Foreign(call, config.name, peer)
@@ -108,7 +109,7 @@ async def _start(config: ForeignConfig, call: Call) -> AsyncIterator[Foreign]:
         with send, unsent:
             async with aclosing(process), task_group() as tasks:
                 tasks.start_soon(keep_sending)
-                tasks.start_soon(_keep_tail, process, errors)
+                tasks.start_soon(stderr.follow, process)
                 tasks.start_soon(
                     peer.serve, {"session/update": child.update, "session/request_permission": child.approve}
                 )
@@ -117,16 +118,9 @@ async def _start(config: ForeignConfig, call: Call) -> AsyncIterator[Foreign]:
                 yield child
                 tasks.cancel_scope.cancel()
     except (RpcError, TimeoutError, KeyError, TypeError) as error:
-        said = errors.decode(errors="replace").strip()
-        for secret in filter(None, map(env.get, config.pass_env)):
-            said = said.replace(secret, "***")
+        said = stderr.text(map(env.get, config.pass_env))
         cause = error if isinstance(error, RpcError) else "It does not answer as ACP says."
         raise DshError(f"{config.name} failed: {cause} {said}".strip()) from None
-
-
-async def _keep_tail(process: Process, tail: bytearray) -> None:
-    while chunk := await process.read_errors():
-        tail[:] = (tail + chunk)[-KEPT_ERRORS:]
 
 
 @plugin(inject=[DELEGATES], uses=[SUBPROCESS], config=ForeignConfig)

@@ -58,7 +58,7 @@ async def terminal_send(
     had, needed = terminal.command.confinement, call.confinement
     if needed and (had is None or (needed.read_only and not had.read_only)):
         raise ToolError("PERMISSION_DENIED", f"{terminal.id} has more rights than this mode gives. Open a new one.")
-    keys = text + "\n" * submit
+    keys = f"{text}\n" if submit else text
     terminal.typed = _unfinished(terminal.typed + keys)
     return await terminal.type(call, keys, waitFor, timeoutMs)
 

@@ -7,6 +7,7 @@ import math
 import anyio
 
 from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.per_agent import PerAgent
 from dsh_acp.agent.tools import Call, Result
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Effect, Key
@@ -14,7 +15,7 @@ from dsh_acp.session.folds import Counts
 from dsh_acp.text.excerpts import first_line
 from dsh_tools.shell.command import SHOWN_LIVE, Command
 
-MOST_OPEN = 16  # for each agent
+MAX_OPEN = 16  # for each agent
 LONGEST_WAIT_MS = 600_000
 TICK = 0.05  # seconds
 QUIET_AT_PROMPT, QUIET = 0.3, 2  # seconds of silence that end a wait: in the middle of a line, and elsewhere
@@ -83,13 +84,10 @@ class Terminal:
 class Terminals:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._open: dict[Agent, dict[str, Terminal]] = {}
+        self._open = PerAgent[dict[str, Terminal]](ctx, "terminals")
 
     def of(self, agent: Agent) -> dict[str, Terminal]:
-        if agent not in self._open:
-            self._open[agent] = {}
-            self._ctx.within(agent.scope).effect("terminals", lambda: self._open.pop(agent))
-        return self._open[agent]
+        return self._open.setdefault(agent, {})
 
     def find(self, agent: Agent, terminal_id: str) -> Terminal:
         if (terminal := self.of(agent).get(terminal_id.strip().lower())) is None:
@@ -97,8 +95,8 @@ class Terminals:
         return terminal
 
     def check_room(self, agent: Agent) -> None:
-        if len(self.of(agent)) >= MOST_OPEN:
-            raise ToolError("TERMINAL_LIMIT", f"There are {MOST_OPEN} terminals already. Use terminal_close.")
+        if len(self.of(agent)) >= MAX_OPEN:
+            raise ToolError("TERMINAL_LIMIT", f"There are {MAX_OPEN} terminals already. Use terminal_close.")
 
     def adopt(self, call: Call, command: Command) -> Terminal:
         agent = call.agent
