@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from dsh_acp.kernel import Key
 
@@ -43,6 +43,14 @@ class Subprocess(Protocol):
         """Start a program, or raise `OSError`. `env` is added to an environment that holds no keys or tokens."""
 
     async def which(self, program: str) -> str | None: ...
+
+
+@runtime_checkable
+class Withholding(Protocol):
+    """A `Subprocess` that can say which variables it keeps from its children."""
+
+    async def withheld(self) -> list[str]:
+        """Their names, sorted."""
 
 
 SUBPROCESS = Key[Subprocess]("subprocess", "Starts processes in the execution world. None outlives `dsh`.")

@@ -193,3 +193,17 @@ def test_names_and_schemas_are_made_portable():
     assert len({portable_name("s" * 70, tool, ()) for tool in ("a", "b")}) == 2
     either = {"anyOf": [{"properties": {"a": {"type": "array"}}}, {"properties": {"b": {}}}]}
     assert portable_schema(either) == {"type": "object", "properties": {"a": {"type": "array", "items": {}}, "b": {}}}
+
+
+def test_past_the_threshold_tools_are_found_by_search(dsh):
+    configure(dsh, {"s": STDIO}, searchThresholdBytes=300)
+    chat = dsh.start(mode="danger-full-access")
+    eventually(lambda: chat.play() and any(tool["name"] == "mcp_search" for tool in dsh.model.requests[-1].tools), 60)
+    assert offered(dsh) == {}
+    turn = chat.play(call("mcp_search", query="Greets"), use("greet", name="Ada"), call("mcp_search", query="zebra"))
+    assert turn.results[0] == "You can now call:\n- mcp__s__greet: Greets."
+    assert turn.results[1] == "Hello, Ada"
+    assert turn.results[2].startswith("No tool matches")
+    dsh.stop()
+    ready(dsh, session=chat.id)
+    assert list(offered(dsh)) == ["mcp__s__greet"]

@@ -94,3 +94,46 @@ def test_a_catastrophic_pattern_ends(dsh, search, monkeypatch):
     assert search("glob", "*a" * 30 + "b") == ["No files match."]
     monkeypatch.setattr(tools, "DEADLINE", 0.5)
     assert search("grep", "(a+)+$")[0].startswith(("No matches", "SEARCH_TIMED_OUT"))
+
+
+def test_context_shows_each_line_once_and_marks_gaps(dsh, search):
+    dsh.file("a", "1\r\nhit\r\n3\r\nhit\r\n5\r\n6\r\n7\r\nhit")
+    dsh.file("b", "hit\n2\n")
+    in_a = ["a-1-1", "a:2:hit", "a-3-3", "a:4:hit", "a-5-5", "--", "a-7-7", "a:8:hit"]
+    assert search("grep", "hit", context=1) == [*in_a, "--", "b:1:hit", "b-2-2"]
+
+
+def test_case_and_fixed_strings(dsh, search):
+    dsh.file("a", "Price(1) [a-z]{2} \\n $x^ <b> a|b\nprice\n")
+    assert search("grep", "PRICE(1", literal=True) == ["No matches."]
+    assert len(search("grep", "PRICE", ignore_case=True)) == 2
+    assert search("grep", "price(1) [a-z]{2} \\n $x^ <b> a|b", literal=True, ignore_case=True)[0].startswith("a:1:")
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_match_across_lines(dsh, search, end):
+    dsh.file("a", end.join(["no", "def f(", "  x,", "):", "no", ""]))
+    whole = ["a:2:def f(", "a:3:  x,", "a:4:):"]
+    assert search("grep", r"^def f\(.*?\):$", multiline=True) == whole
+    assert search("grep", r"f\(\n[^\n]*\n\)", multiline=True) == whole
+    assert search("grep", "f(\n  x", multiline=True, literal=True) == whole[:2]
+    assert search("grep", r"f\(\n", multiline=True, output_mode="count") == ["a:1"]
+    assert "Set multiline" in search("grep", r"f\(\n")[0]
+
+
+def test_names_and_counts_tell_nothing_of_secrets(dsh, search):
+    create(dsh, "a .env")
+    dsh.file("b", "needle needle\nneedle\n")
+    assert search("grep", "needle", output_mode="files_with_matches") == ["a", "b"]
+    assert search("grep", "needle", output_mode="count") == ["a:1", "b:2"]
+    assert search("grep", "absent", path="a", output_mode="files_with_matches") == ["No matches."]
+
+
+def test_pages_join_up(dsh, search):
+    create(dsh, " ".join(f"{n:03}" for n in range(310)))
+    first, second = search("grep", "needle"), search("grep", "needle", offset=200)
+    assert "offset=200" in first[-1]
+    assert first[:-1] + second == [f"{n:03}:1:needle" for n in range(310)]
+    assert "offset=300" in search("grep", "needle", output_mode="count")[-1]
+    assert search("grep", "needle", output_mode="count", offset=308) == ["308:1", "309:1"]
+    assert search("grep", "needle", offset=310) == ["No more matches."]

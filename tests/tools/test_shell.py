@@ -113,3 +113,18 @@ def test_without_jobs_a_timeout_kills(dsh, monkeypatch, lack):
     turn = dsh.start(mode=FREE).play(bash(str(sleeper), timeoutMs=100), bash("true", run_in_background=True))
     assert [result.partition(":")[0] for result in turn.results] == ["COMMAND_TIMED_OUT", "JOB_UNAVAILABLE"]
     assert sleeper.count() == 0
+
+
+def test_a_job_is_waited_on_until_its_output_matches(dsh):
+    def wait_for(text, **more):
+        return call("job_output", job_id="job-1", waitFor=text, **more)
+
+    talk = dsh.start(mode=FREE)
+    flood = "seq 50000; printf liste; sleep 0.1; echo ning-$((1 + 1)); seq 50000"
+    start = bash(f"sleep 0.2; {flood}; {UNTIL_GO}", run_in_background=True)
+    ready, late = talk.play(start, wait_for("listening-2"), wait_for("listening-2", timeout_ms=50)).results[1:]
+    assert "job-1 is running" in ready
+    assert "timed out" not in ready
+    assert "[The wait timed out.]" in late
+    dsh.file("go", "")
+    assert "ended with exit status 0" in talk.play(wait_for("never")).results[0]

@@ -7,6 +7,7 @@
     - {id: system-prompt, name: dsh_acp.agent.prompt}
     - {id: commands, name: dsh_acp.agent.commands}
     - {id: persona, name: dsh_acp.plugins.context.persona}
+    - {id: orientation, name: dsh_acp.plugins.context.orientation, disabled: true}
     - {id: session-persistence-jsonl, name: dsh_providers.store.jsonl}
     - {id: session-persistence-postgres, name: dsh_providers.store.postgres, disabled: true}
 
@@ -50,6 +51,9 @@
     - {id: skill, name: dsh_tools.skills}
     - {id: mcp, name: dsh_tools.mcp}
     - {id: tool-web, name: dsh_tools.web}
+    - {id: web-search, name: dsh_providers.web_search}
+    - {id: tool-web-search, name: dsh_tools.web.search}
+    - {id: tool-sessions, name: dsh_tools.sessions}
     - {id: tool-lsp, name: dsh_tools.lsp}
 
     # Delegation

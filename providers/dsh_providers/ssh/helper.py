@@ -48,6 +48,9 @@ class Helper:
     async def which(self, program: str) -> str | None:
         return which(program)
 
+    async def withheld(self) -> list[str]:
+        return sorted(os.environ.keys() - self._inherited.keys())
+
     async def spawn(self, number: int, argv: list[str], cwd: str, env: dict[str, str], wiring: str) -> None:
         own = {**self._inherited, "DSH_WATCHDOG": self._watchdog}
         child = self._children[number] = Child(WATCHDOG, cwd, own, wiring)

@@ -95,3 +95,7 @@ class RemoteSubprocess:
     async def which(self, program: str) -> str | None:
         found: str | None = await self._host.query("which", program)
         return found
+
+    async def withheld(self) -> list[str]:
+        names: list[str] = await self._host.query("withheld")
+        return names

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
@@ -55,6 +56,9 @@ class LocalSubprocess:
 
     async def which(self, program: str) -> str | None:
         return which(program)
+
+    async def withheld(self) -> list[str]:
+        return sorted(os.environ.keys() - self._inherited().keys())
 
     async def close_all(self) -> None:
         async with anyio.create_task_group() as tasks:

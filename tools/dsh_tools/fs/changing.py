@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, NamedTuple
 
 from dsh_acp.agent.tools import Call, Intent, Result, tool
 from dsh_acp.errors import ToolError
-from dsh_acp.seams.documents import DOCUMENTS, Change
-from dsh_acp.text.diff import diff_text
+from dsh_acp.seams.documents import DOCUMENTS, Change, Document, Saved
+from dsh_acp.text.diff import diff_text, hunks
 from dsh_acp.text.excerpts import head_and_tail
 from dsh_acp.text.lines import plain
 from dsh_acp.workspace.files import read_document, save_change
+from dsh_tools.lenient import Lenient
 
 from .matching import replaced
+from .notebook import Notebook
+
+MAX_EDITS = 200
+MAX_NAMED = 20  # places that a result lists
 
 
 @tool(kind="edit")
@@ -24,53 +29,141 @@ async def write(call: Call, file_path: str, content: str) -> Result:
 
 @write.intent
 async def _describe_write(call: Call, file_path: str, content: str) -> Intent:
-    return await _describe(call, "Write", file_path, lambda text: plain(content) if text else content, whole=True)
+    before = await open_document(call, file_path)
+    change = Change(before, lambda: plain(content) if before.text else content, whole=True)
+    return Intent(f"Write {call.agent.workspace.shorten(before.location.path)}", change=change)
+
+
+class Replacement(Lenient):
+    """Replaces one text."""
+
+    old_string: str
+    new_string: str
+    replace_all: bool = False
 
 
 @tool(kind="edit")
 async def edit(
     call: Call,
     file_path: str,
-    old_string: Annotated[str, "Exact text, without line numbers. It must occur once, unless replace_all is set"],
-    new_string: str,
+    old_string: Annotated[str, "Exact text, without line numbers. It must occur once, unless replace_all is set"] = "",
+    new_string: str | None = None,
     replace_all: bool = False,
+    edits: Annotated[list[Replacement] | None, "In place of one pair: several, made in order, all or none"] = None,
 ) -> Result:
     """Replace text in a file that you read in an earlier reply. Line ends and encoding are kept for you."""
-    return await _save(call)
+    assert call.intent.change
+    outcome = _edited(call.intent.change.before, _replacements(old_string, new_string, replace_all, edits))
+    noun = "replacement" if outcome.made == 1 else "replacements"
+    return await _save(call, f" Made {outcome.made} {noun}{outcome.places()}.")
 
 
 @edit.intent
-async def _describe_edit(call: Call, file_path: str, old_string: str, new_string: str, replace_all: bool) -> Intent:
-    old, new = (each.replace("\r\n", "\n") for each in (old_string, new_string))
-
-    def make(text: str | None) -> str:
-        if text is None:
-            raise ToolError(
-                "FS_NOT_FOUND", f"There is no file {file_path}. Use glob to find it, or write to create it."
-            )
-        return replaced(text, old, new, everywhere=replace_all)
-
-    intent = await _describe(call, "Edit", file_path, make, whole=False)
-    assert intent.change
-    above, found, _ = (intent.change.before.text or "").partition(old or "\0")
-    return intent._replace(line=above.count("\n") + 1) if found else intent
-
-
-async def _describe(call: Call, verb: str, path: str, make: Callable[[str | None], str], *, whole: bool) -> Intent:
-    documents, workspace = call.ctx[DOCUMENTS], call.agent.workspace
-    place = await documents.locate(workspace, path)
-    before = await read_document(call.agent, documents, place)
-    return Intent(
-        f"{verb} {workspace.shorten(place.path)}", change=Change(before, lambda: make(before.text), whole=whole)
-    )
+async def _describe_edit(
+    call: Call,
+    file_path: str,
+    old_string: str,
+    new_string: str | None,
+    replace_all: bool,
+    edits: list[Replacement] | None,
+) -> Intent:
+    replacements = _replacements(old_string, new_string, replace_all, edits)
+    if edits:  # hooks and guards that know only the single pair still see all of the text
+        call.arguments["old_string"] = "\n".join(each.old_string for each in edits)
+        call.arguments["new_string"] = "\n".join(each.new_string for each in edits)
+    before = await open_document(call, file_path)
+    change = Change(before, lambda: _edited(before, replacements).text, whole=False)
+    above, found, _ = (before.text or "").partition(replacements[0].old_string or "\0")
+    line = above.count("\n") + 1 if found else None
+    return Intent(f"Edit {call.agent.workspace.shorten(before.location.path)}", change=change, line=line)
 
 
-async def _save(call: Call) -> Result:
+def _replacements(old: str, new: str | None, replace_all: bool, edits: list[Replacement] | None) -> list[Replacement]:
+    if edits and (old or new):
+        raise ToolError("TOOL_BAD_ARGUMENTS", "Give either edits, or old_string and new_string, but not both.")
+    if not edits:
+        if new is None:
+            raise ToolError("TOOL_BAD_ARGUMENTS", "Give old_string and new_string, or else edits.")
+        edits = [Replacement(old_string=old, new_string=new, replace_all=replace_all)]
+    if len(edits) > MAX_EDITS:
+        raise ToolError("TOOL_BAD_ARGUMENTS", f"edits takes at most {MAX_EDITS} replacements. Make several calls.")
+    return [
+        replace(
+            each, old_string=each.old_string.replace("\r\n", "\n"), new_string=each.new_string.replace("\r\n", "\n")
+        )
+        for each in edits
+    ]
+
+
+class Edited(NamedTuple):
+    """Holds a file's text after its replacements, and what is needed to say where they are."""
+
+    before: str
+    text: str
+    made: int  # replacements
+    cells: list[int] | None = None  # in a notebook
+
+    def places(self) -> str:
+        if self.cells is not None:
+            return _enumerated(", in cell", self.cells)
+        starts = []
+        shift = 1
+        for hunk in hunks(self.before.split("\n"), self.text.split("\n")):
+            starts.append(hunk.start + shift)
+            shift += len(hunk.lines) - (hunk.end - hunk.start)
+        return _enumerated(", at line", starts)
+
+
+def _enumerated(noun: str, numbers: list[int]) -> str:
+    if not numbers:
+        return ""
+    plural = "s" if len(numbers) > 1 else ""
+    more = f" and {len(numbers) - MAX_NAMED} more" if len(numbers) > MAX_NAMED else ""
+    return f"{noun}{plural} {', '.join(map(str, numbers[:MAX_NAMED]))}{more}"
+
+
+def _edited(document: Document, replacements: list[Replacement]) -> Edited:
+    path = document.location.path
+    if document.text is None:
+        raise ToolError("FS_NOT_FOUND", f"There is no file {path}. Use glob to find it, or write to create it.")
+    notebook = Notebook.parse(path, document.text)
+    text = notebook.sources() if notebook else document.text
+    count = 0
+    for number, each in enumerate(replacements, 1):
+        old = notebook.encode_markers(each.old_string) if notebook else each.old_string
+        new = notebook.encode_markers(each.new_string) if notebook else each.new_string
+        count += text.count(old)
+        try:
+            text = replaced(text, old, new, everywhere=each.replace_all)
+        except ToolError as error:
+            problem = str(error).removeprefix(f"{error.code}: ")
+            which = f"No edit was made, since number {number} fails: " if len(replacements) > 1 else ""
+            raise ToolError(error.code, which + (notebook.decode_markers(problem) if notebook else problem)) from None
+    if notebook is None:
+        return Edited(document.text, text, count)
+    saved, cells = notebook.with_sources(text)
+    return Edited(document.text, saved, count, cells)
+
+
+async def open_document(call: Call, path: str) -> Document:
+    documents = call.ctx[DOCUMENTS]
+    return await read_document(call.agent, documents, await documents.locate(call.agent.workspace, path))
+
+
+async def _save(call: Call, details: str = "") -> Result:
     change = call.intent.change
-    assert change and change.after is not None
+    assert change
     saved = await save_change(call.agent, call.ctx[DOCUMENTS], change, call.id)
+    return report(call, change, saved, details)
+
+
+def report(call: Call, change: Change, saved: Saved, details: str = "") -> Result:
+    """Tell the model and the editor what was saved."""
     path = change.before.location.path
-    text = f"{'Created' if saved.before.text is None else 'Changed'} {call.agent.workspace.shorten(path)}."
+    name = call.agent.workspace.shorten(path)
+    if change.after is None:
+        return Result(f"Deleted {name}.", value=saved)
+    text = f"{'Created' if saved.before.text is None else 'Changed'} {name}.{details}"
     if surprise := diff_text(plain(change.after), saved.after.text or ""):
         text += (
             " The saved text differs from yours, through the user's typing or a formatter. Keep these differences:\n"

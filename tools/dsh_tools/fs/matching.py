@@ -5,7 +5,7 @@ from __future__ import annotations
 from dsh_acp.errors import ToolError
 from dsh_acp.text.lines import lines_of, numbered
 
-MOST_CHARACTERS = 32 * 2**20  # of a file after an edit
+MAX_CHARACTERS = 32 * 2**20  # of a file after an edit
 COMPARED_LINES = 5000
 
 
@@ -15,14 +15,14 @@ def replaced(text: str, old: str, new: str, *, everywhere: bool) -> str:
         raise ToolError("FS_BAD_EDIT", f"{problem}. Quote the text to replace, and give what should stand there.")
     first = text.find(old)
     if first < 0:
-        raise ToolError("FS_NO_MATCH", f"old_string is not in the file. {_nearest(text, old)}")
+        raise ToolError("FS_NO_MATCH", f"old_string is not in the file. {nearest(text, old)}")
     if not everywhere and text.find(old, first + 1) >= 0:
         raise ToolError(
             "FS_AMBIGUOUS",
             f"old_string occurs more than once, on lines {_line_numbers(text, old)}. "
             "Quote more of the text around one place, or set replace_all.",
         )
-    if len(text) + text.count(old) * (len(new) - len(old)) > MOST_CHARACTERS:
+    if len(text) + text.count(old) * (len(new) - len(old)) > MAX_CHARACTERS:
         raise ToolError("FS_TOO_LARGE", "The file would grow too large. Replace fewer places.")
     return text.replace(old, new)
 
@@ -37,7 +37,7 @@ def _line_numbers(text: str, old: str) -> str:
     return ", ".join(found)
 
 
-def _nearest(text: str, old: str) -> str:
+def nearest(text: str, old: str) -> str:
     from difflib import get_close_matches
 
     lines, wanted = lines_of(text), lines_of(old)

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import posixpath
+from contextlib import suppress
 from typing import Annotated
 
 from dsh_acp.agent.tools import Call, Intent, Result, Tool, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Positive
-from dsh_acp.seams.documents import DOCUMENTS, Page
+from dsh_acp.seams.documents import DOCUMENTS, Document, Location, Page, io_error
 from dsh_acp.seams.fs import FS, Fs
 from dsh_acp.text.lines import lines_of, numbered, plain
 from dsh_acp.workspace.files import read_document
 
-PAGE_BYTES = 45_000  # under the bound on any result, so that a page is never spilled
-LINE_LENGTH = 10_000
+from .notebook import HOW_TO_EDIT, Notebook
+from .paging import MAX_BLOCK, fitted
+from .pdf import is_pdf, read_pdf
+
+MAX_ENTRIES = 500  # of a folder, on one page
 CHUNK = 2**20
 FURTHEST = 256 * CHUNK  # bytes of a large file that are scanned for an offset
 
 
-def read_tool(most_lines: int) -> Tool:
+def read_tool(max_lines: int) -> Tool:
     @tool(kind="read")
     async def read(
         call: Call,
@@ -26,25 +31,32 @@ def read_tool(most_lines: int) -> Tool:
         offset: Annotated[Positive, "First line, from 1"] = 1,
         limit: Annotated[Positive | None, "Number of lines"] = None,
         encoding: Annotated[str | None, "Only for a file that is not UTF-8, e.g. gbk"] = None,
+        pages: Annotated[str, "Of a PDF, e.g. 2-4"] = "",
     ) -> Result:
-        """Read a text file as the user sees it, unsaved typing included. Each line starts with its number and a tab."""
-        (place,), count = call.intent.reads, min(limit or most_lines, most_lines)
+        """Read a file as the user sees it, unsaved typing included. Each line starts with its number and a tab. \
+Also reads PDFs, notebooks and folders."""
+        (place,) = call.intent.reads
+        count = min(limit or max_lines, max_lines)
+        fs = call.ctx[FS]
+        try:
+            stat = await fs.stat(place.real)
+            if stat and stat.kind == "directory":
+                return Result(_listing(await fs.list(place.real), offset, min(count, MAX_ENTRIES)))
+            if stat and stat.kind == "file" and await is_pdf(fs, place, pages):
+                return Result(await read_pdf(fs, place, stat, pages or f"{offset}-"))
+        except OSError as error:
+            raise io_error(place.path, error) from None
         try:
             document = await read_document(call.agent, call.ctx[DOCUMENTS], place, encoding)
         except ToolError as error:
             if error.code != "FS_TOO_LARGE":
                 raise
-            return Result(await _page_of_large_file(call.ctx[FS], place.real, offset, count, encoding or "utf-8"))
+            return Result(await _page_of_large_file(fs, place.real, offset, count, encoding or "utf-8"))
         if document.text is None:
-            raise ToolError("FS_NOT_FOUND", f"There is no file {place.path}. Use glob to find the right path.")
-        lines = lines_of(document.text)
-        if offset > max(len(lines), 1):
-            raise ToolError("FS_BAD_OFFSET", f"The file has {len(lines)} lines. Use a lower offset.")
-        shown, cut = _fitted(lines[offset - 1 : offset - 1 + count])
-        last, text = offset + len(shown) - 1, numbered(shown, offset) or "(empty file)"
-        if last < len(lines):
-            text += f"\n\n(Lines {offset}-{last} of {len(lines)}. Go on with offset={last + 1}.)"
-        return Result(text, value=Page(document, offset, last, len(lines), cut))
+            raise ToolError("FS_NOT_FOUND", f"There is no file {place.path}. {await _hint(call, place)}")
+        if notebook := Notebook.parse(place.path, document.text):
+            return _page_of_notebook(document, notebook, offset, count)
+        return _page_of_text(document, offset, count)
 
     @read.intent
     async def _(call: Call, file_path: str, offset: int) -> Intent:
@@ -54,17 +66,51 @@ def read_tool(most_lines: int) -> Tool:
     return read
 
 
-def _fitted(lines: list[str]) -> tuple[list[str], bool]:
-    """The lines that fit on a page, and whether one of them was shortened."""
-    shown, room, cut = [], PAGE_BYTES, False
-    for line in lines:
-        short = line if len(line) <= LINE_LENGTH else f"{line[:LINE_LENGTH]}[… the rest of this line is left out]"
-        room -= len(short.encode(errors="replace")) + 9
-        if room < 0:
-            break
-        shown.append(short)
-        cut = cut or short is not line
-    return shown, cut
+def _page_of_text(document: Document, offset: int, count: int) -> Result:
+    lines = lines_of(document.text or "")
+    if offset > max(len(lines), 1):
+        raise ToolError("FS_BAD_OFFSET", f"The file has {len(lines)} lines. Use a lower offset.")
+    shown, cut = fitted(lines[offset - 1 : offset - 1 + count])
+    last = offset + len(shown) - 1
+    text = numbered(shown, offset) or "(empty file)"
+    if last < len(lines):
+        text += f"\n\n(Lines {offset}-{last} of {len(lines)}. Go on with offset={last + 1}.)"
+    return Result(text, value=Page(document, offset, last, len(lines), cut))
+
+
+def _page_of_notebook(document: Document, notebook: Notebook, offset: int, count: int) -> Result:
+    """In a notebook, `offset` and `count` are in cells."""
+    total = len(notebook.cells)
+    if offset > max(total, 1):
+        raise ToolError("FS_BAD_OFFSET", f"The notebook has {total} cells, and offset counts cells. Use a lower one.")
+    numbers = range(offset, min(offset + count, total + 1))
+    shown, cut = fitted(map(notebook.show_cell, numbers), MAX_BLOCK)
+    last = offset + len(shown) - 1
+    more = f"Cells {offset}-{last} of {total}. Go on with offset={last + 1}. " if last < total else ""
+    text = "\n".join([*shown, f"\n({more}{HOW_TO_EDIT})"])
+    return Result(text, value=Page(document, offset, last, total, cut))
+
+
+def _listing(names: list[str], offset: int, count: int) -> str:
+    if offset > max(len(names), 1):
+        raise ToolError("FS_BAD_OFFSET", f"The folder has {len(names)} entries. Use a lower offset.")
+    shown, _ = fitted(name.replace("\n", "\\n") for name in names[offset - 1 : offset - 1 + count])
+    last = offset + len(shown) - 1
+    if last < len(names):
+        shown.append(f"\n(Entries {offset}-{last} of {len(names)}. Go on with offset={last + 1}.)")
+    return "\n".join(shown).encode(errors="replace").decode() or "(empty folder)"
+
+
+async def _hint(call: Call, place: Location) -> str:
+    """Name what is near a missing file, which mostly saves a search."""
+    from difflib import get_close_matches
+
+    folder, name = posixpath.split(place.real)
+    similar = []
+    if call.agent.workspace.contains(folder):
+        with suppress(OSError):
+            similar = get_close_matches(name, (await call.ctx[FS].list(folder))[:5000])
+    return f"Its folder has: {', '.join(similar)}." if similar else "Use glob to find the right path."
 
 
 async def _page_of_large_file(fs: Fs, path: str, offset: int, count: int, encoding: str) -> str:
@@ -77,7 +123,7 @@ async def _page_of_large_file(fs: Fs, path: str, offset: int, count: int, encodi
         to_skip -= skipped
         at += len(chunk) - (0 if to_skip else len(chunk.split(b"\n", skipped)[-1]))
     text = (await fs.read(path, at, CHUNK)).decode(encoding, "replace")
-    shown, _ = _fitted(lines_of(plain(text))[:count])
+    shown, _ = fitted(lines_of(plain(text))[:count])
     if "\0" in "".join(shown):
         raise ToolError("FS_BINARY", f"{path} is binary here. Use a command to inspect it.")
     return f"{numbered(shown, offset)}\n\n(This file is too large to edit. Go on with offset={offset + len(shown)}.)"

@@ -46,6 +46,7 @@ class ServerConfig(Config):
 class McpConfig(Config):
     servers: dict[str, ServerConfig] = field(default_factory=dict)
     tool_call_timeout_ms: Positive = 120_000
+    search_threshold_bytes: Positive = 20_000  # of tool definitions; past it the model finds tools by search
 
 
 def from_editor(described: Json) -> ServerConfig:

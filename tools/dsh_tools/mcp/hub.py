@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from functools import partial
 
@@ -16,6 +17,7 @@ from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import fenced, first_line, head_and_tail
 
 from .config import McpConfig, from_editor
+from .deferred import DeferredTools
 from .portable import portable_name, portable_schema
 from .server import Server
 
@@ -25,8 +27,13 @@ LONGEST_DESCRIPTION = 8000  # characters
 
 
 class Hub:
+    """Runs a session's servers, and offers their tools."""
+
     def __init__(self, ctx: Context, config: McpConfig, agent: Agent) -> None:
-        self._agent, self._timeout_ms, self._waited = agent, config.tool_call_timeout_ms, False
+        self._agent = agent
+        self._timeout_ms = config.tool_call_timeout_ms
+        self._threshold = config.search_threshold_bytes
+        self._waited = False
         described = {name: server.expanded for name, server in config.servers.items()}
         editors = {str(each.get("name") or "unnamed"): partial(from_editor, each) for each in agent.mcp_servers}
         self._servers = [Server(ctx, agent, name, describe) for name, describe in (described | editors).items()]
@@ -41,21 +48,29 @@ class Hub:
         """Bring the tools of the agent whose context this is up to date before each of its requests."""
         registered: list[Effect] = []
         known: list[list[Json]] = []
+        deferred = DeferredTools()
+
+        async def register_anew() -> None:
+            tools = ctx[TOOLS]
+            while registered:
+                await registered.pop().dispose()
+            by_server = {
+                server.name: [each for each in self._tools_of(server) if not tools.find(each.name)]
+                for server in self._servers
+            }
+            search = deferred.choose(by_server, self._threshold)
+            for each in itertools.chain(search, *by_server.values()):
+                registered.append(tools.register(each))
 
         async def offer(header: Header, next: Next[Header, Header]) -> Header:
             await self._wait()
             for server in self._servers:
                 await server.refresh()
-            if known == (listed := [server.tools for server in self._servers]):
-                return await next(header)
-            known[:], tools = listed, ctx[TOOLS]
-            while registered:
-                await registered.pop().dispose()
-            for server in self._servers:
-                for each in self._tools_of(server):
-                    if not tools.find(each.name):
-                        registered.append(tools.register(each))
-            return await next(header._replace(tools=[each.spec for each in tools.all()]))
+            if known != (listed := [server.tools for server in self._servers]):
+                known[:] = listed
+                await register_anew()
+                header = header._replace(tools=[each.spec for each in ctx[TOOLS].all()])
+            return await next(header._replace(tools=deferred.offered(header.agent, header.tools)))
 
         ctx.on(REQUEST, offer, order=-500)  # outside those that narrow the list
 

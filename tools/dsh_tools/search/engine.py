@@ -16,18 +16,36 @@ from dsh_acp.kernel import Context
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.text.encoding import Json
+from dsh_acp.workspace.secret_files import has_secret_name
 
 from . import fallback
 
 COLUMNS = 2_000  # of a line, as it leaves the child
 # Only the ignore files that git keeps in a project count, so that both engines agree on every machine.
 RIPGREP = "--no-config --no-messages --no-ignore-messages --null --hidden --no-ignore-dot --no-ignore-global --no-mmap"
+RECORD_PATH = rb"(?m)^\./((?:[^\0\n]|\n(?!\./))*)\0"
 
 
-class Match(NamedTuple):
+class Query(NamedTuple):
+    """Says what to look for in the text of files."""
+
+    regex: str
+    ignore_case: bool = False
+    multiline: bool = False
+
+    def options(self) -> list[str]:
+        case = ["--ignore-case"] if self.ignore_case else []
+        spans = ["--multiline", "--multiline-dotall"] if self.multiline else []
+        return ["--crlf", "--engine=auto", *case, *spans, f"--regexp={self.regex}"]
+
+
+class Line(NamedTuple):
+    """Holds a line that matches, or one near it."""
+
     path: str
     number: int
-    line: str
+    text: str
+    matches: bool
 
 
 class Engine:
@@ -36,8 +54,8 @@ class Engine:
     def __init__(self, ctx: Context, folder: str) -> None:
         self._ctx, self._folder = ctx, folder
 
-    async def files(self, glob: str, pattern: str | None, limit: int) -> tuple[list[str], int]:
-        """The first files by name that match the glob and hold the pattern, and how many do."""
+    async def files(self, glob: str, query: Query | None, limit: int) -> tuple[list[str], int]:
+        """The first files by name that match the glob and hold a match, and how many do."""
         try:
             wanted = fallback.Glob(glob)
         except ValueError as error:
@@ -49,28 +67,40 @@ class Engine:
             nonlocal total, rest
             *names, rest = (rest + data).split(b"\0")
             paths = list(filter(wanted.matches, (os.fsdecode(name).removeprefix("./") for name in names)))
+            if query:  # even a count would tell what they hold
+                paths = [path for path in paths if not has_secret_name(f"{self._folder}/{path}")]
             total += len(paths)
             found[:] = sorted(found + paths)[:limit]
 
         in_repository = await self._in_repository()
-        options = ["--files"] if pattern is None else ["--files-with-matches", *_regexp(pattern)]
+        options = ["--files-with-matches", *query.options()] if query else ["--files"]
         options += ["--glob=!.git", *([] if in_repository else ["--no-require-git"]), "--", "."]
-        await self._run(options, {"glob": glob, "pattern": pattern, "inRepository": in_repository}, collect)
+        request = {"print": "files", "glob": glob, "inRepository": in_repository, **(query._asdict() if query else {})}
+        await self._run(options, request, collect)
         return found, total
 
-    async def lines(self, files: list[str], pattern: str, count: int) -> list[Match]:
-        """The first `count` matches in each file, sorted."""
-        output, paths = bytearray(), [f"./{file}" for file in files]
-        options = ["--line-number", "--with-filename", f"--max-count={count}", f"--max-columns={COLUMNS}"]
-        options += ["--max-columns-preview", *_regexp(pattern), "--", *paths]
-        await self._run(
-            options, {"files": paths, "pattern": pattern, "count": count, "columns": COLUMNS}, output.extend
-        )
-        records = re.findall(rb"(?m)^\./((?:[^\0\n]|\n(?!\./))*)\0(\d+):(.*)\n", output)
+    async def lines(self, files: list[str], query: Query, count: int, context: int) -> list[Line]:
+        """The first `count` matches in each file, with the lines around them, sorted."""
+        options = ["--line-number", f"--max-count={count}", f"--context={context}", "--no-context-separator"]
+        options += [f"--max-columns={COLUMNS}", "--max-columns-preview"]
+        request = {"print": "lines", "count": count, "context": context, "columns": COLUMNS}
+        output = await self._search_in(files, query, options, request)
         return sorted(
-            Match(os.fsdecode(path), int(number), line.decode(errors="replace").removesuffix("\r"))
-            for path, number, line in records
+            Line(os.fsdecode(path), int(number), text.decode(errors="replace").removesuffix("\r"), mark == b":")
+            for path, number, mark, text in re.findall(RECORD_PATH + rb"(\d+)([:-])(.*)\n", output)
         )
+
+    async def counts(self, files: list[str], query: Query) -> dict[str, int]:
+        """How many lines match in each file. A match that may span lines counts once."""
+        output = await self._search_in(files, query, ["--count"], {"print": "counts"})
+        return {os.fsdecode(path): int(count) for path, count in re.findall(RECORD_PATH + rb"(\d+)\r?\n", output)}
+
+    async def _search_in(self, files: list[str], query: Query, options: list[str], request: Json) -> bytearray:
+        output = bytearray()
+        if paths := [f"./{file}" for file in files]:
+            options = [*options, "--with-filename", *query.options(), "--", *paths]
+            await self._run(options, {**request, **query._asdict(), "files": paths}, output.extend)
+        return output
 
     async def _in_repository(self) -> bool:
         for folder in (PurePosixPath(self._folder), *PurePosixPath(self._folder).parents):
@@ -91,10 +121,6 @@ class Engine:
                 collect(data)
             status, complaint = await process.wait(), (await process.read_errors()).decode(errors="replace").strip()
         if status == 2 and complaint:  # without one, it only met a file that it could not read
-            raise ToolError("SEARCH_BAD_PATTERN", f"Mend the regular expression, or escape it: {complaint[:1000]}")
+            raise ToolError("SEARCH_BAD_PATTERN", f"Correct the regular expression, or set literal: {complaint[:1000]}")
         if status > 2 or (status and complaint):
             raise ToolError("SEARCH_FAILED", f"The search ended with status {status}. Use bash. {complaint[-300:]}")
-
-
-def _regexp(pattern: str) -> list[str]:
-    return ["--crlf", "--engine=auto", f"--regexp={pattern}"]

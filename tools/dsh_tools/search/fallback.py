@@ -122,33 +122,71 @@ def walk(in_repository: bool) -> Iterator[str]:
                 yield entry.path[len(os.path.join(top, "")) :]
 
 
-def matching_lines(path: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, str]]:
+def text_lines(path: str) -> Iterator[str]:
+    """Yield a file's lines without their ends, up to the first sign that it is binary."""
     try:
         with open(path, encoding="utf-8-sig", errors="replace", newline="\n") as file:
             if "\0" in file.read(BINARY_TEST):
                 return
             file.seek(0)
-            for number, line in enumerate(iter(lambda: file.readline(1 << 26), ""), 1):
+            for line in iter(lambda: file.readline(1 << 26), ""):
                 if "\0" in line:
                     return
-                if pattern.search(text := line.removesuffix("\n").removesuffix("\r")):
-                    yield number, text
+                yield line.removesuffix("\n").removesuffix("\r")
     except OSError:
         return
 
 
+def matches_in(path: str, pattern: re.Pattern[str], multiline: bool) -> Iterator[range]:
+    """Yield the numbers of the lines that each match covers."""
+    if not multiline:
+        for number, line in enumerate(text_lines(path), 1):
+            if pattern.search(line):
+                yield range(number, number + 1)
+        return
+    text = "".join(line + "\n" for line in text_lines(path))
+    number = 1
+    counted = 0
+    for match in pattern.finditer(text):
+        if match.start() < len(text):
+            number += text.count("\n", counted, match.start())
+            counted = match.start()
+            yield range(number, number + match[0][:-1].count("\n") + 1)
+
+
+def print_lines(path: str, matches: Iterator[range], request: dict[str, Any]) -> None:
+    matched = {number for match in itertools.islice(matches, request["count"]) for number in match}
+    context = request["context"]
+    shown = {near for number in matched for near in range(number - context, number + context + 1)}
+    for number, line in zip(range(1, max(shown, default=0) + 1), text_lines(path)):
+        if number in shown:
+            mark = b":" if number in matched else b"-"
+            text = line[: request["columns"]].encode()
+            sys.stdout.buffer.write(b"%s\0%d%s%s\n" % (os.fsencode(path), number, mark, text))
+
+
+def compile_pattern(request: dict[str, Any]) -> re.Pattern[str]:
+    source = re.sub(r"\[:(\w+):\]", lambda name: POSIX_CLASSES.get(name[1], name[0]), request["regex"])
+    source = re.sub(r"(?<!\\)\(\?<(?=\w)", "(?P<", source)
+    flags = re.IGNORECASE if request["ignore_case"] else 0
+    return re.compile(source, flags | re.MULTILINE | re.DOTALL if request["multiline"] else flags)
+
+
 def main(request: dict[str, Any]) -> None:
     write = sys.stdout.buffer.write
-    source = re.sub(r"\[:(\w+):\]", lambda name: POSIX_CLASSES.get(name[1], name[0]), request["pattern"] or "")
-    pattern = re.compile(re.sub(r"(?<!\\)\(\?<(?=\w)", "(?P<", source))
-    if "files" in request:
-        for path in request["files"]:
-            for number, line in itertools.islice(matching_lines(path, pattern), request["count"]):
-                write(b"%s\0%d:%s\n" % (os.fsencode(path), number, line[: request["columns"]].encode()))
+    pattern = compile_pattern(request) if "regex" in request else None
+    if request["print"] == "files":
+        for path in filter(Glob(request["glob"]).matches, walk(request["inRepository"])):
+            if pattern is None or any(matches_in(path, pattern, request["multiline"])):
+                write(os.fsencode(path) + b"\0")
         return
-    for path in filter(Glob(request["glob"]).matches, walk(request["inRepository"])):
-        if request["pattern"] is None or any(matching_lines(path, pattern)):
-            write(os.fsencode(path) + b"\0")
+    assert pattern
+    for path in request["files"]:
+        matches = matches_in(path, pattern, request["multiline"])
+        if request["print"] == "lines":
+            print_lines(path, matches, request)
+        elif count := sum(1 for _ in matches):
+            write(b"%s\0%d\n" % (os.fsencode(path), count))
 
 
 if __name__ == "__main__":

@@ -3,26 +3,26 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Annotated
+from contextlib import contextmanager
+from typing import Annotated, Literal
 
 import anyio
 
 from dsh_acp.agent.tools import TOOLS, Call, Intent, tool
 from dsh_acp.errors import ToolError
-from dsh_acp.kernel import Context, plugin, task_group
+from dsh_acp.kernel import Context, plugin
 from dsh_acp.seams.documents import DOCUMENTS, Location
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.text.excerpts import first_line
-from dsh_acp.workspace.secret_files import HEAD, has_secret_name, starts_private_key
+from dsh_acp.workspace.secret_files import has_secret_name
 from dsh_tools.unsaved import unsaved_note
 
-from .engine import Engine, Match
+from .engine import Engine, Query
+from .grep import MAX_FILES, Grep, shown_path
 
-MAX_FILES = 300
-MAX_MATCHES = 200
-MAX_COLUMNS = 200
+MAX_CONTEXT = 100  # lines
+MAX_OFFSET = 10_000
 MAX_PATTERN = 10_000  # characters
 DEADLINE = 20  # seconds
 
@@ -38,7 +38,7 @@ async def glob(
             raise ToolError("FS_NOT_A_FOLDER", f"{place.path} is not a folder. Give the folder to search as path.")
         files, total = await Engine(call.ctx, place.real).files(_split(pattern)[1], None, MAX_FILES)
     more = [f"[{total - len(files):,} more files. Narrow the pattern or the path.]"] if total > len(files) else []
-    return "\n".join([*(_shown(call, place.path, file) for file in files), *more]) or "No files match."
+    return "\n".join([*(shown_path(call, place.path, file) for file in files), *more]) or "No files match."
 
 
 @glob.intent
@@ -49,34 +49,49 @@ async def _glob_intent(call: Call, pattern: str, path: str) -> Intent:
 @tool(kind="search")
 async def grep(
     call: Call,
-    pattern: Annotated[str, "A regular expression for one line; (?i) ignores case"],
+    pattern: Annotated[str, "A regular expression"],
     path: Annotated[str, "A file or a folder"] = ".",
     include: Annotated[str, "A glob, such as *.py"] = "",
+    context: Annotated[int, "Lines around each match"] = 0,
+    ignore_case: bool = False,
+    literal: bool = False,
+    multiline: Annotated[bool, "Let \\n and . match line ends"] = False,
+    output_mode: Literal["content", "files_with_matches", "count"] = "content",
+    offset: Annotated[int, "Results to skip"] = 0,
 ) -> str:
     """Search the text of files, and get path:line:text. Skips what git ignores, binary files, .env files and keys."""
     place = call.intent.reads[0]
+    query = Query(_regex(pattern, literal, multiline), ignore_case, multiline)
     with _limits(place):
-        if is_folder := await _kind(call, place) == "directory":
-            folder, engine = place.real, Engine(call.ctx, place.real)
-            files, total = await engine.files(include.removeprefix("./") or "*", pattern, MAX_FILES)
+        search = Grep(call, place, query, is_folder=await _kind(call, place) == "directory")
+        await search.find_files(include.removeprefix("./") or "*", offset)
+        if output_mode == "content":
+            lines = await search.content(offset, min(context, MAX_CONTEXT))
         else:
-            folder, name = posixpath.split(place.real)
-            engine, files, total = Engine(call.ctx, folder), [name], 1
-        readable = await _fit_to_show(call, folder, files)
-        if not is_folder and (not readable or has_secret_name(place.path)):
-            raise ToolError("SEARCH_SKIPPED", f"{place.path} is binary, or may hold secrets. Use read if you need it.")
-        matches = await engine.lines(readable, pattern, MAX_MATCHES + 1) if readable else []
-    lines = [_line(_shown(call, place.path, each.path if is_folder else ""), each) for each in matches[:MAX_MATCHES]]
-    if len(matches) > MAX_MATCHES or total > len(files):
-        matching = total - len(files) + len(readable)
-        lines.append(f"[There are more matches, in {matching:,} files in all. Narrow the pattern, path or include.]")
-    return "\n".join(filter(None, [*(lines or ["No matches."]), unsaved_note(call)]))
+            lines = await search.files(offset, with_counts=output_mode == "count")
+    nothing = "No more matches." if offset else "No matches."
+    return "\n".join(filter(None, [*(lines or [nothing]), unsaved_note(call)]))
+
+
+def _regex(pattern: str, literal: bool, multiline: bool) -> str:
+    """Make a regular expression that both engines read alike, and in which a line end also matches CRLF."""
+
+    def widen(token: re.Match[str]) -> str:
+        if token[0] not in ("\n", r"\n"):
+            return token[0]
+        if not multiline:
+            raise ToolError("SEARCH_BAD_PATTERN", "The pattern has a line end. Set multiline to match across lines.")
+        return r"(?:\r?\n)"
+
+    if literal:
+        pattern = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", pattern)
+    return re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]|\n", widen, pattern)
 
 
 @grep.intent
-async def _grep_intent(call: Call, pattern: str, path: str, include: str) -> Intent:
-    if "\n" in pattern:
-        raise ToolError("SEARCH_BAD_PATTERN", "A match cannot span lines. Search for one of them.")
+async def _grep_intent(call: Call, pattern: str, path: str, include: str, context: int, offset: int) -> Intent:
+    if context < 0 or not 0 <= offset <= MAX_OFFSET:
+        raise ToolError("TOOL_BAD_ARGUMENTS", f"context must not be negative, and offset must be 0 to {MAX_OFFSET:,}.")
     intent = await _intent(call, f"Search for {pattern}", path, pattern + include)
     if any(map(has_secret_name, place := intent.reads[0])) and await _kind(call, place) != "directory":
         raise ToolError("SEARCH_SKIPPED", f"{place.path} may hold secrets. Use read if you need it.")
@@ -115,31 +130,6 @@ async def _kind(call: Call, place: Location) -> str:
     if found is None or found.kind == "other":
         raise ToolError("FS_NOT_FOUND", f"There is no file or folder {place.path}. Check the path.")
     return found.kind
-
-
-async def _fit_to_show(call: Call, folder: str, files: list[str]) -> list[str]:
-    fit = set()
-
-    async def check(file: str, path: str) -> None:
-        with suppress(FileNotFoundError):
-            head = await call.ctx[FS].read(path, 0, HEAD)
-            if b"\0" not in head and not starts_private_key(head):
-                fit.add(file)
-
-    async with task_group() as tasks:  # all at once, since each read may be a round trip
-        for file in files:
-            if not has_secret_name(path := posixpath.join(folder, file)):
-                tasks.start_soon(check, file, path)
-    return [file for file in files if file in fit]
-
-
-def _shown(call: Call, folder: str, file: str) -> str:
-    path = call.agent.workspace.shorten(posixpath.normpath(posixpath.join(folder, file)))
-    return path.encode(errors="replace").decode().replace("\n", "\\n")
-
-
-def _line(path: str, match: Match) -> str:
-    return f"{path}:{match.number}:{match.line[:MAX_COLUMNS]}{'…' if match.line[MAX_COLUMNS:] else ''}"
 
 
 @plugin(inject=[TOOLS], uses=[DOCUMENTS, FS, SUBPROCESS])

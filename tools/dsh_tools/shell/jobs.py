@@ -1,6 +1,7 @@
 """Commands that go on in the background, and the tools to look after them."""
 
 import math
+from contextlib import ExitStack
 from typing import Annotated
 
 import anyio
@@ -21,11 +22,27 @@ MAX_WAIT_MS = 600_000
 
 
 class Job:
+    """Follows one command in the background."""
+
     task: Effect
 
     def __init__(self, id: str, command: Command) -> None:
-        self.id, self.command = id, command
-        self.ended, self.killed, self.waiters = anyio.Event(), False, 0
+        self.id = id
+        self.command = command
+        self.ended = anyio.Event()
+        self.killed = False
+        self.waiters = 0
+
+    async def wait(self, text: str) -> None:
+        """Wait until the job ends or, if there is a `text`, until that is in its new output."""
+        self.waiters += 1
+        try:
+            with anyio.CancelScope() as scope, ExitStack() as watch:
+                if text:
+                    watch.enter_context(self.command.output.watching(text, scope.cancel))
+                await self.ended.wait()
+        finally:
+            self.waiters -= 1
 
     @property
     def summary(self) -> str:
@@ -34,6 +51,8 @@ class Job:
 
 
 class Jobs:
+    """Keeps the jobs of each agent."""
+
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._jobs = PerAgent[dict[str, Job]](ctx, "jobs")
@@ -85,18 +104,16 @@ async def job_output(
     call: Call,
     job_id: str,
     wait: Annotated[bool, "Wait until it ends, or for timeout_ms (30000)"] = False,
+    waitFor: Annotated[str, "Wait for this text in its new output"] = "",
     timeout_ms: Positive = 30_000,
 ) -> Result:
     """Get a job's state and its new output. You are told when a job ends, so do not poll."""
     job = call.ctx[JOBS].find(call.agent, job_id)
-    if wait:
-        job.waiters += 1
-        try:
-            with anyio.move_on_after(min(timeout_ms, MAX_WAIT_MS) / 1000):
-                await job.ended.wait()
-        finally:
-            job.waiters -= 1
-    return _report(call, job)
+    if not (wait or waitFor):
+        return _report(call, job)
+    with anyio.move_on_after(min(timeout_ms, MAX_WAIT_MS) / 1000) as waiting:
+        await job.wait(waitFor)
+    return _report(call, job, "[The wait timed out.]" if waiting.cancelled_caught else "")
 
 
 @tool(ask="never")
@@ -108,8 +125,8 @@ async def job_kill(call: Call, job_id: str) -> Result:
     return _report(call, job)
 
 
-def _report(call: Call, job: Job) -> Result:
-    return job.command.report(call, f"[{job.summary}]")._replace(view=None)
+def _report(call: Call, job: Job, *notes: str) -> Result:
+    return job.command.report(call, *notes, f"[{job.summary}]")._replace(view=None)
 
 
 @plugin(inject=[TOOLS])

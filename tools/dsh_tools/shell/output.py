@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import codecs
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from dsh_acp.agent.tools import Call
 from dsh_acp.seams.spill import RESULT_LIMIT, SPILL, SpillFile, join_ends
@@ -16,13 +18,17 @@ _UNFINISHED_ESCAPE = r"\x1b(\[[0-?]{0,64})?\Z"
 
 
 class Output:
+    """Collects output for two readers, the model and the user, without escape sequences."""
+
     def __init__(self, spill: SpillFile | None) -> None:
         self._spill = spill
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._held = ""  # the start of an escape sequence
         self._unspilled: bytearray | None = bytearray()  # until there is too much for one result
-        self._unread, self._left_out = bytearray(), 0
+        self._unread = bytearray()
+        self._left_out = 0
         self._unshown = ""
+        self._watches: list[tuple[bytes, Callable[[], object]]] = []
 
     @classmethod
     def of(cls, call: Call) -> Output:
@@ -52,8 +58,25 @@ class Output:
         text, self._unshown = self._unshown, ""
         return text
 
+    @contextmanager
+    def watching(self, text: str, on_found: Callable[[], object]) -> Iterator[None]:
+        """Call `on_found` as soon as `text` is in what the model has not had yet."""
+        watch = (text.encode(), on_found)
+        self._watches.append(watch)
+        self._check_watches(len(self._unread))
+        try:
+            yield
+        finally:
+            self._watches.remove(watch)
+
+    def _check_watches(self, new_bytes: int) -> None:
+        for wanted, on_found in self._watches:
+            if wanted in self._unread[-new_bytes - len(wanted) :]:
+                on_found()
+
     def _keep(self, data: bytes) -> None:
         self._unread += data
+        self._check_watches(len(data))
         if (excess := len(self._unread) - 2 * HALF) > 0:
             del self._unread[HALF : HALF + excess]
             self._left_out += excess

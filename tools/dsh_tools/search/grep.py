@@ -1,0 +1,125 @@
+"""Turns a search of files' text into one page of results."""
+
+from __future__ import annotations
+
+import posixpath
+from contextlib import suppress
+
+from dsh_acp.agent.tools import Call
+from dsh_acp.errors import ToolError
+from dsh_acp.kernel import task_group
+from dsh_acp.seams.documents import Location
+from dsh_acp.seams.fs import FS
+from dsh_acp.workspace.secret_files import HEAD, has_secret_name, starts_private_key
+
+from .engine import Engine, Line, Query
+
+MAX_FILES = 300
+MAX_MATCHES = 200
+MAX_COLUMNS = 200
+PAGE_BYTES = 40_000
+
+
+class Grep:
+    """Finds the files that match first, so that only those of one page are searched for their lines."""
+
+    def __init__(self, call: Call, place: Location, query: Query, *, is_folder: bool) -> None:
+        self._call = call
+        self._place = place
+        self._query = query
+        self._is_folder = is_folder
+        self._folder = place.real if is_folder else posixpath.dirname(place.real)
+        self._engine = Engine(call.ctx, self._folder)
+        self._files: list[str] = []  # the first of those that match and may be shown
+        self._total = 0  # how many files match
+
+    async def find_files(self, include: str, offset: int) -> None:
+        if self._is_folder:
+            found, total = await self._engine.files(include, self._query, offset + MAX_FILES)
+            self._files = await self._fit_to_show(found)
+            self._total = total - (len(found) - len(self._files))
+            return
+        self._files = await self._fit_to_show([posixpath.basename(self._place.real)])
+        self._total = 1
+        if not self._files or has_secret_name(self._place.path):
+            problem = f"{self._place.path} is binary, or may hold secrets."
+            raise ToolError("SEARCH_SKIPPED", f"{problem} Use read if you need it.")
+
+    async def files(self, offset: int, *, with_counts: bool) -> list[str]:
+        page = self._files[offset:]
+        following = offset + len(page)
+        counts: dict[str, int] = {}
+        if with_counts or not self._is_folder:
+            counts = await self._engine.counts(page, self._query)
+            page = [file for file in page if file in counts]
+        lines = [f"{self._name(file)}:{counts[file]}" if with_counts else self._name(file) for file in page]
+        if following < self._total:
+            lines.append(f"[{self._total:,} files match. Go on with offset={following}, or narrow the search.]")
+        return lines
+
+    async def content(self, offset: int, context: int) -> list[str]:
+        found = await self._lines(offset + MAX_MATCHES + 1, context)
+        matches = [index for index, line in enumerate(found) if line.matches]
+        page: list[str] = []
+        size = 0
+        following = offset
+        last_shown = -1
+        for index in matches[offset : offset + MAX_MATCHES]:
+            if size > PAGE_BYTES:
+                break
+            for near in range(max(index - context, last_shown + 1), min(index + context + 1, len(found))):
+                if _is_within(found[near], found[index], context):
+                    if context and page and not _is_within(found[near], found[last_shown], 1):
+                        page.append("--")
+                    page.append(self._format(found[near]))
+                    size += len(page[-1].encode()) + 1
+                    last_shown = near
+            following += 1
+        if following < len(matches) or self._total > len(self._files):
+            where = f", in {self._total:,} files in all" if self._total > 1 else ""
+            page.append(f"[There are more matches{where}. Go on with offset={following}, or narrow the search.]")
+        return page
+
+    async def _lines(self, wanted: int, context: int) -> list[Line]:
+        """Search file after file until `wanted` lines match. With context, few files at once keep the output small."""
+        found: list[Line] = []
+        batch = MAX_FILES // 10 if context else MAX_FILES
+        for start in range(0, len(self._files), batch):
+            lines = await self._engine.lines(self._files[start : start + batch], self._query, wanted, context)
+            found += lines
+            wanted -= sum(1 for line in lines if line.matches)
+            if wanted <= 0:
+                break
+        return found
+
+    async def _fit_to_show(self, files: list[str]) -> list[str]:
+        fit = set()
+
+        async def check(file: str, path: str) -> None:
+            with suppress(FileNotFoundError):
+                head = await self._call.ctx[FS].read(path, 0, HEAD)
+                if b"\0" not in head and not starts_private_key(head):
+                    fit.add(file)
+
+        async with task_group() as tasks:  # all at once, since each read may be a round trip
+            for file in files:
+                if not has_secret_name(path := posixpath.join(self._folder, file)):
+                    tasks.start_soon(check, file, path)
+        return [file for file in files if file in fit]
+
+    def _name(self, file: str) -> str:
+        return shown_path(self._call, self._place.path, file if self._is_folder else "")
+
+    def _format(self, line: Line) -> str:
+        mark = ":" if line.matches else "-"
+        text = line.text if len(line.text) <= MAX_COLUMNS else line.text[:MAX_COLUMNS] + "…"
+        return f"{self._name(line.path)}{mark}{line.number}{mark}{text}"
+
+
+def _is_within(line: Line, other: Line, distance: int) -> bool:
+    return line.path == other.path and abs(line.number - other.number) <= distance
+
+
+def shown_path(call: Call, folder: str, file: str) -> str:
+    path = call.agent.workspace.shorten(posixpath.normpath(posixpath.join(folder, file)))
+    return path.encode(errors="replace").decode().replace("\n", "\\n")

@@ -1,0 +1,151 @@
+"""Searches and reads the stored sessions of one project."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import anyio
+
+from dsh_acp.agent.tools import Call
+from dsh_acp.errors import DshError, ToolError
+from dsh_acp.seams.documents import is_under
+from dsh_acp.seams.fs import FS, Fs
+from dsh_acp.seams.store import STORE, Summary
+from dsh_acp.session.history import History
+from dsh_acp.session.log import Session
+from dsh_acp.text.ranking import query_words, scores
+from dsh_acp.workspace.project import find_project
+
+from .passages import Passage, passages_of
+
+TIMEOUT = 10  # seconds; the sessions that are not read by then are the oldest
+MAX_HITS = 15
+MAX_HITS_OF_SESSION = 5
+SNIPPET = 400  # characters
+PAGE_BYTES = 20_000
+
+
+class Hit(NamedTuple):
+    """Holds a passage that has a word of the query."""
+
+    heading: str  # names its session
+    passage: Passage
+
+
+async def search(call: Call, query: str) -> str:
+    if not (words := query_words(query)):
+        raise ToolError("TOOL_BAD_ARGUMENTS", "query must hold a word to look for.")
+
+    def hits_in(heading: str, passages: list[Passage]) -> list[Hit]:
+        return [Hit(heading, each) for each in passages if any(map(each.text.casefold().__contains__, words))]
+
+    own = call.agent.session
+    hits = hits_in(f"Session {own.id} (this one)", _out_of_window(own))
+    others = [summary for summary in await _project_sessions(call) if summary.id != own.id and not summary.parent]
+    searched = 0
+    with anyio.move_on_after(TIMEOUT):
+        for summary in others:
+            try:
+                session = await call.ctx[STORE].read(summary.id)
+            except DshError:  # a damaged log hides no other
+                continue
+            day = time.strftime("%Y-%m-%d", time.localtime(summary.updated_at / 1000))
+            hits += hits_in(f"Session {summary.id} ({day}): {summary.title}", passages_of(session, with_contents=False))
+            searched += 1
+    text = _report(hits, words) or f"Nothing matches in {searched} earlier sessions, or in what left this one."
+    if searched < len(others):
+        text += f"\n[{len(others) - searched} sessions were not searched: they are damaged, or time ran out.]"
+    return text
+
+
+async def read(call: Call, session_id: str, offset: int) -> str:
+    if session_id == call.agent.id:
+        passages = passages_of(call.agent.session, with_contents=True)
+    elif any(summary.id == session_id for summary in await _project_sessions(call)):
+        try:
+            passages = passages_of(await call.ctx[STORE].read(session_id), with_contents=False)
+        except DshError as error:
+            raise ToolError("SESSION_UNREADABLE", str(error)) from None
+    else:
+        raise ToolError("SESSION_NOT_FOUND", f"This project has no session {session_id!r}. Use session_search.")
+    if offset > len(passages):
+        raise ToolError("SESSION_BAD_OFFSET", f"The session has {len(passages)} passages. Use a lower offset.")
+    page = []
+    size = 0
+    for passage in passages[offset - 1 :]:
+        if size > PAGE_BYTES:
+            page.append(f"(There are {len(passages)} passages. Go on with offset={passage.offset}.)")
+            break
+        page.append(f"[{passage.offset}] {passage.speaker}: {passage.text}")
+        size += len(page[-1].encode(errors="replace"))
+    return "\n".join(page)
+
+
+async def _project_sessions(call: Call) -> list[Summary]:
+    """List the sessions whose folder belongs to the agent's project, the newest first."""
+    fs = call.ctx[FS]
+    root = (await find_project(fs, call.agent)).root
+    try:
+        summaries = await call.ctx[STORE].list()
+    except DshError as error:
+        raise ToolError("SESSION_UNREADABLE", str(error)) from None
+    ours = {cwd for cwd in {summary.cwd for summary in summaries} if await _belongs(fs, await fs.resolve(cwd), root)}
+    return [summary for summary in summaries if summary.cwd in ours]
+
+
+async def _belongs(fs: Fs, folder: str, root: str) -> bool:
+    """A folder below the root counts only if the root is a repository, and the nearest one."""
+    if folder == root or not is_under(folder, root):
+        return folder == root
+    for above in (PurePosixPath(folder), *PurePosixPath(folder).parents):
+        with suppress(OSError):
+            if await fs.stat(str(above / ".git")):
+                return str(above) == root
+    return False
+
+
+def _out_of_window(session: Session) -> list[Passage]:
+    """Pick the passages that the model no longer sees whole."""
+    history = session.fold(History)
+    in_window = {message.seq: message.text for message in history.messages}
+    current_step = max((message.seq for message in history.messages if message.role == "assistant"), default=0)
+    return [
+        passage
+        for passage in passages_of(session, with_contents=True)
+        if passage.speaker != "call"
+        and passage.seq < current_step
+        and passage.text not in in_window.get(passage.seq, "")
+    ]
+
+
+def _report(hits: list[Hit], words: list[str]) -> str:
+    ranks = scores(words, [hit.passage.text for hit in hits])
+    taken = Counter[str]()
+    by_session: dict[str, list[Passage]] = {}
+    for index in sorted(range(len(hits)), key=lambda index: -ranks[index]):
+        heading, passage = hits[index]
+        if taken[heading] < MAX_HITS_OF_SESSION and taken.total() < MAX_HITS:
+            taken[heading] += 1
+            by_session.setdefault(heading, []).append(passage)
+    lines = []
+    for heading, passages in by_session.items():
+        lines.append(heading)
+        lines += [f"  offset {each.offset}, {each.speaker}: {_snippet(each.text, words)}" for each in sorted(passages)]
+    if left := len(hits) - taken.total():
+        lines.append(f"[{left:,} more passages match. Use rarer words, or session_read.]")
+    return "\n".join(lines)
+
+
+def _snippet(text: str, words: list[str]) -> str:
+    """Cut out the text around the longest word that it holds."""
+    text = " ".join(text.split())
+    folded = text.casefold()
+    word = max((word for word in words if word in folded), key=len)
+    start = max(min(folded.find(word) - SNIPPET // 3, len(text) - SNIPPET), 0)
+    before = "…" if start else ""
+    after = "…" if start + SNIPPET < len(text) else ""
+    return f"{before}{text[start : start + SNIPPET]}{after}"

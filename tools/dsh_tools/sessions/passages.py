@@ -1,0 +1,55 @@
+"""Turns a session's log into the numbered passages that are searched and read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dsh_acp.session.folds import prompt_of
+from dsh_acp.session.log import Event, Session
+from dsh_acp.session.messages import text_of, typed_text
+
+MAX_PASSAGE = 4000  # characters; a longer message goes on in the next passage
+
+
+class Passage(NamedTuple):
+    """Holds one message, or a part of a long one."""
+
+    offset: int  # its place among the session's passages, from 1
+    seq: int  # of its event
+    speaker: str
+    text: str
+
+
+def passages_of(session: Session, *, with_contents: bool) -> list[Passage]:
+    """`with_contents` adds what calls returned and what was attached, which the user allowed for that session alone."""
+    passages: list[Passage] = []
+    for event in session.events:
+        speaker, text = _said(event, with_contents)
+        for piece in _pieces(text.strip()):
+            passages.append(Passage(len(passages) + 1, event.seq, speaker, piece))
+    return passages
+
+
+def _said(event: Event, with_contents: bool) -> tuple[str, str]:
+    if (content := prompt_of(event)) is not None:
+        return "user", text_of(content) if with_contents else typed_text(content)
+    match event.type:
+        case "assistant/message":
+            return "assistant", event.data.get("text", "")
+        case "tool/call" if not event.data["name"].startswith("session_"):
+            return "call", event.data["title"]
+        case "tool/result" if with_contents:
+            return "result", event.data["text"]
+    return "", ""
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Cut at spaces where possible, so that no word is lost to a search."""
+    start = 0
+    while start < len(text):
+        end = start + MAX_PASSAGE
+        if end < len(text):
+            end = max(text.rfind(space, end - 500, end) for space in " \n") + 1 or end
+        yield text[start:end]
+        start = end
