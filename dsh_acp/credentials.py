@@ -9,7 +9,8 @@ from dsh_acp.home import write_private
 from dsh_acp.text.encoding import from_json, to_json
 
 FILE = "credentials.json"
-OUR_SECRETS = "_API_KEY$|^DSH_"
+MAX_KEY = 16_384  # characters; a token that a gateway signs may have a few thousand
+OUR_SECRETS = "_API_KEY$|^DSH_|^AWS_BEARER_TOKEN_BEDROCK$"
 
 
 def find_key(home: Path, variable: str) -> str:

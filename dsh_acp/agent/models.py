@@ -5,26 +5,80 @@ from __future__ import annotations
 import contextlib
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
 
 from dsh_acp.errors import AuthRequired, UsageError
 from dsh_acp.home import HOME, write_private
 from dsh_acp.kernel import Context, Key, Registry, plugin
-from dsh_acp.seams.llm import ModelInfo, Provider
+from dsh_acp.kernel.registry import REGISTRY_CHANGED
+from dsh_acp.seams.llm import CataloguedProvider, ModelInfo, Price, Provider
+
+from .events import OPENED
+
+if TYPE_CHECKING:
+    from .agent import Agent
+
+WARM_UP_DELAY = 0.5  # seconds: after the editor has its answer, and before a person has typed a prompt
 
 
 class Models(Registry[Provider]):
+    """Finds the provider of a model, and picks the model of a new session."""
+
     def __init__(self, home: Path) -> None:
         super().__init__("model provider")
         self._last_picked = home / "last-model"
+        self._presets: dict[str, CataloguedProvider] = {}
+
+    def register_preset(self, provider: CataloguedProvider) -> None:
+        """Add a provider that comes after the registered ones, and gives way to one of the same name."""
+        ctx = self.ctx
+
+        def undo() -> None:
+            if self._presets.get(provider.name) is provider:
+                del self._presets[provider.name]
+            ctx.emit(REGISTRY_CHANGED, self.noun)
+
+        ctx.effect(f"{self.noun} {provider.name}", undo)
+        self._presets[provider.name] = provider
+        ctx.emit(REGISTRY_CHANGED, self.noun)
+
+    def find(self, name: str) -> Provider | None:
+        return super().find(name) or self._presets.get(name)
+
+    def all(self, *, dormant: bool = False) -> list[Provider]:
+        """The providers. Those that wait for the user to pick them are left out, unless `dormant`."""
+        registered = super().all()
+        taken = {provider.name for provider in registered}
+        presets = [preset for name, preset in self._presets.items() if name not in taken]
+        if not dormant:
+            picked = self.last_picked().partition("/")[0]
+            presets = [preset for preset in presets if preset.name == picked or not preset.is_dormant()]
+        return [*registered, *presets]
 
     def resolve(self, model: str) -> tuple[Provider, ModelInfo]:
         """The provider and the facts of a `provider/model`."""
         provider_name, _, name = model.partition("/")
         provider = self.find(provider_name)
         if provider is None or not name:
-            known = ", ".join(each.name for each in self.all()) or "none"
+            known = ", ".join(each.name for each in self.all(dormant=True)) or "none"
             raise UsageError(f"{model!r} names no model. Write provider/model, where the providers are: {known}.")
         return provider, provider.describe(name)
+
+    def price(self, model: str, prompt_tokens: int, time: float) -> Price | None:
+        """The price of one request to a `provider/model`, or None if it is unknown."""
+        provider_name, _, name = model.partition("/")
+        provider = self.find(provider_name)
+        if exact_price := getattr(provider, "price", None):  # `isinstance` with a protocol is slow for each step
+            return exact_price(name, prompt_tokens, time)  # type: ignore[no-any-return]
+        return provider.describe(name).price if provider else None
+
+    async def learn(self, model: str) -> None:
+        """Wait until all that can be known of a model's price is known. It takes time only while nothing is cached."""
+        provider_name, _, name = model.partition("/")
+        if isinstance(provider := self.find(provider_name), CataloguedProvider):
+            await provider.learn(name)
 
     def require_key(self, model: str) -> None:
         if advice := self.resolve(model)[0].missing_key():
@@ -34,8 +88,8 @@ class Models(Registry[Provider]):
         """`$DSH_MODEL`, else the model last picked, else the default of the first provider that has a key."""
         if named := os.environ.get("DSH_MODEL", "").strip():
             return named
-        with contextlib.suppress(OSError, ValueError, UsageError):
-            picked = self._last_picked.read_text("utf-8").strip()
+        with contextlib.suppress(UsageError):
+            picked = self.last_picked()
             self.require_key(picked)
             return picked
         ready = self._ready()
@@ -49,6 +103,12 @@ class Models(Registry[Provider]):
         provider_name, slash, name = model.partition("/")
         provider = (self.find(provider_name) if provider_name else self._ready()[0]) if slash else None
         return f"{provider.name}/{name or ''.join(provider.models()[:1])}" if provider else model
+
+    def last_picked(self) -> str:
+        try:
+            return self._last_picked.read_text("utf-8").strip()
+        except (OSError, ValueError):
+            return ""
 
     def remember(self, model: str) -> None:
         """Make the model that the user picked the default of later sessions."""
@@ -67,4 +127,16 @@ MODELS = Key[Models]("llm", "The model providers.")
 
 @plugin(inject=[HOME])
 def apply(ctx: Context) -> None:
+    async def warm_up(agent: Agent) -> None:
+        await anyio.sleep(WARM_UP_DELAY)
+        models = ctx.get(MODELS)
+        provider = models and models.find(agent.model.partition("/")[0])
+        if isinstance(provider, CataloguedProvider):
+            await provider.warm_up()
+
+    async def on_opened(agent: Agent) -> None:
+        if agent.parent is None:
+            ctx.spawn("warm-up", lambda: warm_up(agent))
+
     ctx.provide(MODELS, Models(ctx[HOME]))
+    ctx.on(OPENED, on_opened)

@@ -10,7 +10,8 @@ from dsh_acp.version import __version__
 
 COMMANDS = {
     "demo": "watch a whole turn on a sample project; needs no key",
-    "login": "store the key of a model server",
+    "login": "pick a provider, store its key, and pick a model",
+    "models": "list the models, with their windows and prices",
     "doctor": "check the set-up, and say how to mend it",
     "setup": "configure zed, nvim or vscode",
     "sessions": "list, show, search, export, verify, copy or delete conversations",

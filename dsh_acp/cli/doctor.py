@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 import sys
+import time
 from collections.abc import AsyncIterator
-from typing import Literal, NamedTuple
 
 import anyio
 
@@ -22,19 +22,17 @@ from dsh_acp.text.excerpts import harmless
 from dsh_acp.version import __version__
 
 from .editors import configured
+from .model_trial import Finding, Trial
 
-PATIENCE = 20  # seconds, for the model's server
-
-
-class Finding(NamedTuple):
-    verdict: Literal["ok", "warn", "FAIL"]  # dsh works in spite of a warning
-    subject: str
-    text: str
+CHECK_TIMEOUT = 20  # seconds, for the model's server
 
 
 async def run(profile: Profile, arguments: list[str]) -> int:
     about = "Check the config, key, server, sandbox, search and editors. It contacts only servers that you set."
-    argparse.ArgumentParser("dsh doctor", description=about).parse_args(arguments)
+    parser = argparse.ArgumentParser("dsh doctor", description=about)
+    parser.add_argument("--model", metavar="P/M", help="instead, try this model in a short conversation, at its price")
+    if model := parser.parse_args(arguments).model:
+        return await _try_model(profile, model)
     print(f"dsh {__version__}, Python {sys.version.split()[0]}, profile {profile.name}, home {profile.home}")
     status = 0
     try:
@@ -44,7 +42,8 @@ async def run(profile: Profile, arguments: list[str]) -> int:
             for check in (_model, _sandbox, _search):
                 async for finding in check(ctx):
                     _show(finding)
-                    status |= finding.verdict == "FAIL"
+                    if finding.verdict == "FAIL":
+                        status = 1
     except UsageError as error:
         _show(Finding("FAIL", "config", f"{error}\nMend that first: key, server, sandbox and search depend on it."))
         status = error.exit_status
@@ -54,6 +53,34 @@ async def run(profile: Profile, arguments: list[str]) -> int:
     if not editors:
         _show(Finding("warn", "editor", "None was found. Install one, and run `dsh setup zed`, `nvim` or `vscode`."))
     return status
+
+
+async def _try_model(profile: Profile, model: str) -> int:
+    """The report names no key and no folder, so that it can be pasted in public."""
+    async with boot(profile) as ctx:
+        if (models := ctx.get(MODELS)) is None:
+            raise UsageError("No row provides models. Enable the row llm.")
+        model = models.complete(model)
+        models.require_key(model)
+        await models.learn(model)
+        provider, info = models.resolve(model)
+        server = f" at {provider.server()}" if isinstance(provider, KeyedProvider) else ""
+        print(f"dsh {__version__}, Python {sys.version.split()[0]} on {sys.platform}, {model}{server}")
+        limit = f"{info.max_tokens:,}" if info.max_tokens else "the server's"
+        efforts = ", ".join(info.efforts) or "none"
+        _show(Finding("ok", "model", f"Window {info.context_window:,}; output limit {limit}; efforts {efforts}."))
+        trial = Trial(provider, info)
+        status = 0
+        async for finding in trial.findings():
+            _show(finding)
+            if finding.verdict == "FAIL":
+                status = 1
+        if trial.usages and info.price:
+            cost = sum((models.price(model, each.input, time.time()) or info.price).of(each) for each in trial.usages)
+            _show(Finding("ok", "cost", f"This trial cost {cost:.4f} {info.price.currency}."))
+        elif trial.usages:
+            _show(Finding("warn", "cost", "The price is unknown. Set `price` in the model's entry to see costs."))
+        return status
 
 
 async def _model(ctx: Context) -> AsyncIterator[Finding]:
@@ -70,7 +97,7 @@ async def _model(ctx: Context) -> AsyncIterator[Finding]:
     if not isinstance(provider, KeyedProvider):
         return
     try:
-        with anyio.fail_after(PATIENCE):
+        with anyio.fail_after(CHECK_TIMEOUT):
             verdict = "accepts the key" if await provider.check() else "answers, but has no way to try a key"
         yield Finding("ok", "server", f"{provider.server()} {verdict}")
     except DshError as error:
@@ -85,14 +112,14 @@ async def _sandbox(ctx: Context) -> AsyncIterator[Finding]:
         yield Finding("ok", "sandbox", backend)
         return
     if sandbox is None:
-        mend = "Enable the row sandbox."
+        advice = "Enable the row sandbox."
     elif fs and not fs.local:
-        mend = "Files on another machine cannot be confined."
+        advice = "Files on another machine cannot be confined."
     elif sys.platform == "darwin":
-        mend = "Start dsh outside any other sandbox, where /usr/bin/sandbox-exec can run."
+        advice = "Start dsh outside any other sandbox, where /usr/bin/sandbox-exec can run."
     else:
-        mend = "Install bubblewrap and allow user namespaces, or use a kernel with Landlock (Linux 6.2 or later)."
-    yield Finding("warn", "sandbox", f"None works, so each command asks. {mend}")
+        advice = "Install bubblewrap and allow user namespaces, or use a kernel with Landlock (Linux 6.2 or later)."
+    yield Finding("warn", "sandbox", f"None works, so each command asks. {advice}")
 
 
 async def _search(ctx: Context) -> AsyncIterator[Finding]:

@@ -1,4 +1,4 @@
-"""`dsh login`: asks for an API key, tries it on the server, and stores it."""
+"""`dsh login`: asks for a provider, its key and a model, so that the next run needs nothing more."""
 
 from __future__ import annotations
 
@@ -7,84 +7,154 @@ import getpass
 import os
 import signal
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from dsh_acp.agent.models import MODELS
-from dsh_acp.credentials import is_sendable, store_key, stored_keys
+from dsh_acp.agent.models import MODELS, Models
+from dsh_acp.credentials import MAX_KEY, is_sendable, store_key, stored_keys
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Context
-from dsh_acp.seams.llm import KeyedProvider
+from dsh_acp.seams.llm import CataloguedProvider, KeyedProvider
+from dsh_acp.text.excerpts import harmless
 
-MAX_KEY = 16_384  # characters; a token that a gateway signs may have a few thousand
+USAGE = "Usage: dsh login [PROVIDER] [--model NAME] [--no-check]. The key is asked for, or read from stdin."
+
+
+class Interrupted(DshError):
+    """The user has pressed Ctrl-C or Ctrl-D at a question."""
+
+    exit_status = 130
 
 
 async def run(ctx: Context, arguments: list[str]) -> int:
-    models, home = ctx.get(MODELS), ctx.get(HOME)
-    providers = {each.name: each for each in (models.all() if models else ()) if isinstance(each, KeyedProvider)}
-    if not (providers and home):
+    models = ctx.get(MODELS)
+    home = ctx.get(HOME)
+    found = models.all(dormant=True) if models else []
+    providers = {provider.name: provider for provider in found if isinstance(provider, KeyedProvider)}
+    if not (models and providers and home):
         raise UsageError("No model provider that takes a key is enabled. Enable a row such as llm-deepseek.")
-    parser = argparse.ArgumentParser("dsh login", description="Store an API key. In a pipe, it is read from stdin.")
+    about = "Store an API key, and pick the model of new sessions. In a pipe, the key is read from stdin."
+    parser = argparse.ArgumentParser("dsh login", description=about)
     parser.add_argument("provider", nargs="?", help=", ".join(providers))
+    parser.add_argument("--model", metavar="NAME", help="pick this model of the provider without asking")
     parser.add_argument("--no-check", action="store_true", help="store the key without trying it on the server")
     options, extra = parser.parse_known_args(arguments)
     if extra:  # argparse would print them, and one may be a key
-        raise UsageError("Usage: dsh login [PROVIDER] [--no-check]. The key is asked for, or read from stdin.")
+        raise UsageError(USAGE)
     stored_keys(home)  # a damaged file is reported before the user has looked for a key
 
-    # The event loop would only see a Ctrl-C once the line is read.
+    with _interruptible("Nothing was stored."):
+        provider = _find(providers, options.provider or _choose_provider(list(providers)))
+        key = _read_key(provider)
+    await _sign_in(provider, key, home, check=not options.no_check)
+    if isinstance(provider, CataloguedProvider) and not options.no_check:
+        with suppress(DshError):  # the short list serves without it
+            await provider.refresh()
+        await provider.learn()
+    with _interruptible("No model was picked."):
+        _pick_model(models, provider, options.model)
+    return 0
+
+
+@contextmanager
+def _interruptible(outcome: str) -> Iterator[None]:
+    """The event loop would only see a Ctrl-C once the line is read."""
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        provider = _find(providers, options.provider or _choose(list(providers)))
-        key = _read_key(provider)
+        yield
     except (KeyboardInterrupt, EOFError):
-        print("\nNothing was stored.", file=sys.stderr)
-        return 130
+        print(file=sys.stderr)
+        raise Interrupted(outcome) from None
     finally:
         signal.signal(signal.SIGINT, handler)
 
+
+def _choose(question: str, names: Sequence[str], default: str, notes: Sequence[str] = ()) -> str:
+    """Show a numbered menu. The answer is a number, any name, or nothing for the default."""
+    numbered = {str(number): name for number, name in enumerate(names, 1)}
+    width = max(map(len, names), default=0)
+    for index, name in enumerate(names):
+        print(harmless(f"{index + 1:4}. {name:{width}}  {notes[index] if notes else ''}".rstrip()))
+    while True:
+        answer = input(f"{question} [{default}]: " if default else f"{question}: ").strip()
+        if not answer.isdecimal() or answer in numbered:
+            return numbered.get(answer, answer or default)
+        print(f"There is no number {answer}.")
+
+
+def _choose_provider(names: list[str]) -> str:
+    named = os.environ.get("DSH_MODEL", "").strip().partition("/")[0]
+    default = named if named in names else names[0]
+    return _choose("Provider", names, default) if len(names) > 1 and sys.stdin.isatty() else default
+
+
+def _find(providers: dict[str, KeyedProvider], wanted: str) -> KeyedProvider:
+    """By its name, or by a start that fits one name alone, such as `deepseek`."""
+    if wanted in providers:
+        return providers[wanted]
+    found = [provider for name, provider in providers.items() if name.lower().startswith(wanted.lower())]
+    if len(found) != 1:
+        raise UsageError(f"That names no provider. Choose one of: {', '.join(providers)}.")
+    return found[0]
+
+
+def _read_key(provider: KeyedProvider) -> str:
+    """The key, or "" if the provider can do without a new one."""
+    if isinstance(provider, CataloguedProvider) and not provider.takes_key():
+        return ""
+    optional = provider.missing_key() is None
+    if sys.stdin.isatty():
+        hint = ", or Enter to go on without a new one" if optional else ""
+        key = getpass.getpass(f"API key for {provider.name} at {provider.server()}{hint} (hidden): ").strip()
+    else:
+        key = sys.stdin.buffer.readline(2 * MAX_KEY).decode("utf-8-sig", "replace").strip()
+        optional = optional and isinstance(provider, CataloguedProvider) and provider.is_dormant()
+    if not (key or optional):
+        raise UsageError("No key was given, so nothing was stored.")
+    if len(key) > MAX_KEY or not is_sendable(key) or set(key) & set(" '\""):
+        raise UsageError(f"That is no key: one has up to {MAX_KEY:,} ASCII characters, and no spaces or quotes.")
+    return key
+
+
+async def _sign_in(provider: KeyedProvider, key: str, home: Path, check: bool) -> None:
     try:
-        checked = not options.no_check and await provider.check(key)
+        checked = check and await provider.check(key)
     except DshError as error:
+        if not key:
+            raise
         raise DshError(f"{error}\nThe key was not stored. With --no-check it is stored without a try.") from None
+    if not key:
+        print(f"{provider.server()} answers." if checked else f"{provider.name} was not tried.")
+        return
     path = store_key(home, provider.key_variable, key)
     verdict = f"{provider.server()} accepts it." if checked else "It was not tried on the server."
     print(f"The key for {provider.name} is stored in {path}. {verdict}")
     if os.environ.get(provider.key_variable, "").strip() not in ("", key):
         print(f"{provider.key_variable} is set to another key, which comes first. Unset it to use the stored one.")
-    if not provider.models():
-        print(f"{provider.name} has no default model. Set DSH_MODEL={provider.name}/<model>.")
-    return 0
 
 
-def _choose(names: list[str]) -> str:
-    named = os.environ.get("DSH_MODEL", "").strip().partition("/")[0]
-    default = named if named in names else names[0]
-    if len(names) == 1 or not sys.stdin.isatty():
-        return default
-    numbered = {str(number): name for number, name in enumerate(names, 1)}
-    for number, name in numbered.items():
-        print(f"  {number}. {name}")
-    answer = input(f"Provider [{default}]: ").strip()
-    return numbered.get(answer, answer or default)
-
-
-def _find(providers: dict[str, KeyedProvider], wanted: str) -> KeyedProvider:
-    """By its name, or by a start that fits one name alone, such as `deepseek`."""
-    found = [name for name in providers if name == wanted] or [
-        name for name in providers if name.lower().startswith(wanted.lower())
-    ]
-    if len(found) != 1:
-        raise UsageError(f"That names no provider. Choose one of: {', '.join(providers)}.")
-    return providers[found[0]]
-
-
-def _read_key(provider: KeyedProvider) -> str:
-    if sys.stdin.isatty():
-        key = getpass.getpass(f"API key for {provider.name} at {provider.server()} (hidden): ").strip()
+def _pick_model(models: Models, provider: KeyedProvider, name: str | None) -> None:
+    prefix = f"{provider.name}/"
+    offered = provider.models()
+    last = models.last_picked()
+    default = last.removeprefix(prefix) if last.startswith(prefix) else next(iter(offered), "")
+    if name is None and sys.stdin.isatty():
+        name = _choose("Model", offered, default, [_summary(provider, each) for each in offered])
+    name = (name or default).strip().removeprefix(prefix)
+    if not name:
+        print(f"{provider.name} has no default model. Run `dsh login {provider.name} --model NAME`, or set DSH_MODEL.")
+        return
+    models.remember(prefix + name)
+    if os.environ.get("DSH_MODEL", "").strip() in ("", prefix + name):
+        print(f'New sessions use {prefix}{name}. Try: dsh "Explain this project"')
     else:
-        key = sys.stdin.buffer.readline(2 * MAX_KEY).decode("utf-8-sig", "replace").strip()
-    if not key:
-        raise UsageError("No key was given, so nothing was stored.")
-    if len(key) > MAX_KEY or not is_sendable(key) or set(key) & set(" '\""):
-        raise UsageError(f"That is no key: one has up to {MAX_KEY:,} ASCII characters, and no spaces or quotes.")
-    return key
+        print(f"DSH_MODEL names another model, which comes first. Unset it to use {prefix}{name}.")
+
+
+def _summary(provider: KeyedProvider, name: str) -> str:
+    info = provider.describe(name)
+    if (price := info.price) is None:
+        return "price unknown"
+    return f"{price.input:g} in, {price.output:g} out ({price.currency} for a million tokens)"

@@ -22,7 +22,7 @@ from dsh_acp.seams.face import FACE, Launch
 from .arguments import parse_run, split_command
 
 INTERRUPTED = 130
-BOOTED = {"login", "sessions"}  # these commands get the running profile; the others get its description
+BOOTED = {"login", "models", "sessions"}  # these commands get the running profile; the others get its description
 
 
 def main() -> NoReturn:

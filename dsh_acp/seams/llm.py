@@ -14,15 +14,24 @@ Finish = Literal["stop", "length", "refusal"]
 
 
 class Price(NamedTuple):
-    """For a million tokens."""
+    """Says what a million tokens cost."""
 
     input: float
     output: float
-    cached: float
+    cached: float  # read from the cache
     currency: str = "USD"
+    cache_write: float | None = None  # None if writing to the cache costs as much as plain input
+
+    def of(self, usage: Usage) -> float:
+        write_price = self.input if self.cache_write is None else self.cache_write
+        plain = max(usage.input - usage.cached - usage.cache_write, 0)
+        prompt = plain * self.input + usage.cached * self.cached + usage.cache_write * write_price
+        return (prompt + usage.output * self.output) / 1e6
 
 
 class ModelInfo(NamedTuple):
+    """Holds what is known of a model."""
+
     name: str
     context_window: int = 128_000
     max_tokens: int | None = None  # the output limit that requests ask for; None leaves it to the server
@@ -32,13 +41,20 @@ class ModelInfo(NamedTuple):
 
 
 class Request(NamedTuple):
+    """Asks a model for one reply.
+
+    `stable_since` is the seq of the last event that changed the system prompt, the tools or an earlier message. A reply
+    with a lower seq was written for a prompt that no longer exists, so thinking that is signed for it is void.
+    """
+
     model: str  # without the provider's name
     system: str
     tools: Sequence[Json]  # each {name, description, parameters}; the same object for as long as it is unchanged
     messages: Sequence[Message]
     max_tokens: int | None = None
     effort: str | None = None
-    stable_since: int = 0  # what came before a message of a lower seq has changed since that message was written
+    stable_since: int = 0
+    cache_key: str = ""  # the same for all requests of one conversation
 
 
 class Delta(NamedTuple):
@@ -49,12 +65,17 @@ class Delta(NamedTuple):
 
 
 class Usage(NamedTuple):
+    """Counts the tokens of one request."""
+
     input: int  # all of the prompt, cached or not
     output: int
-    cached: int = 0
+    cached: int = 0  # the part of `input` that was read from the cache
+    cache_write: int = 0  # the part of `input` that was written to it
 
 
 class Reply(NamedTuple):
+    """Holds all that a model answered."""
+
     text: str = ""
     reasoning: str = ""
     calls: tuple[ToolCall, ...] = ()
@@ -85,6 +106,8 @@ class LlmError(DshError):
 
 
 class Provider(Protocol):
+    """Serves models under one name."""
+
     @property
     def name(self) -> str: ...
 
@@ -117,6 +140,32 @@ class KeyedProvider(Provider, Protocol):
 
         Raises `DshError` if the server refuses or is out of reach. False if it answers, but has no way to try a key.
         """
+
+
+@runtime_checkable
+class CataloguedProvider(KeyedProvider, Protocol):
+    """Learns of models and prices from sources that are slow to ask, and keeps what it has learnt."""
+
+    def is_dormant(self) -> bool:
+        """Whether it is left alone until the user picks it, as a local server is that may not exist."""
+
+    def takes_key(self) -> bool:
+        """False if it signs in by other means, or not at all."""
+
+    def all_models(self) -> Sequence[str]:
+        """Every model that is known and not retired."""
+
+    def price(self, model: str, prompt_tokens: int, time: float) -> Price | None:
+        """The price of one request, which may depend on its size and on the Unix time at which it was made."""
+
+    async def warm_up(self) -> None:
+        """Import and build what the first request needs. Nothing is sent."""
+
+    async def learn(self, model: str | None = None) -> None:
+        """Wait for the offline prices. If they lack `model`, ask the server too. It never raises."""
+
+    async def refresh(self) -> None:
+        """Ask the server for its list of models now, or raise `DshError`."""
 
 
 def new_call_id() -> str:

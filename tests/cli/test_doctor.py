@@ -1,8 +1,10 @@
+from dsh_acp.seams.llm import Reply, Usage
+from dsh_acp.session.messages import ToolCall
 from support.model_server import KEY, failure
 
 
-def doctor(desk):
-    done = desk.run("doctor")
+def doctor(desk, *arguments):
+    done = desk.run("doctor", *arguments)
     assert KEY not in done.stdout + done.stderr
     lines = [line.split(maxsplit=2) for line in done.stdout.splitlines()[1:] if not line.startswith(" ")]
     return done.returncode, {subject: f"{verdict} {text}" for verdict, subject, text in lines}
@@ -19,7 +21,7 @@ def test_no_key_no_sandbox_and_no_ripgrep(desk):
     desk.env["PATH"] = str(desk.root)
     desk.patch("- {id: sandbox, disabled: true}")
     status, found = doctor(desk)
-    assert status == 1 and "dsh login" in found["key"] and desk.server.requests == []
+    assert status == 1 and "dsh login" in found["key"] and desk.server.gets == []
     assert "Enable the row sandbox" in found["sandbox"] and "Install ripgrep" in found["search"]
 
 
@@ -27,6 +29,21 @@ def test_a_key_that_is_refused(desk):
     desk.server.listing = failure(401, f"{KEY} is wrong")
     status, found = doctor(desk)
     assert status == 1 and found["server"].startswith("FAIL") and "dsh login" in desk.run("doctor").stdout
+
+
+def test_a_model_that_can_do_everything(desk):
+    calls = (ToolCall("a", "look_up", '{"name": "alpha"}'), ToolCall("b", "look_up", '{"name": "beta"}'))
+    cached = Usage(5000, 5, 4900)
+    desk.server.script = [Reply("One, two."), Reply("", "Hm.", calls), Reply("4817, 9253", usage=cached), Reply("Red.")]
+    status, found = doctor(desk, "--model", "deepseek-official/deepseek-flash")
+    assert list(found) == ["model", "stream", "calls", "results", "thinking", "image", "cache", "cost"]
+    assert status == 0 and all(line.startswith("ok") for line in found.values())
+    assert b'"reasoning_content":"Hm."' in desk.server.last.raw and b"image_url" in desk.server.last.raw
+
+
+def test_a_model_that_calls_no_tool(desk):
+    status, found = doctor(desk, "--model", "openai/small")
+    assert status == 1 and found["calls"].startswith("FAIL") and "unknown" in found["cost"]
 
 
 def test_a_broken_patch(desk):

@@ -59,7 +59,7 @@ def rows(home):
             f"`{row.id}`",
             f"`{row.name}`",
             where,
-            first_sentence(sys.modules[row.name].__doc__),
+            first_sentence(sys.modules[row.name.partition(":")[0]].__doc__),
             config_keys(plugin.config),
         )
 

@@ -1,4 +1,4 @@
-"""A scripted model server on loopback, for Chat Completions and Messages.
+"""A scripted model server on loopback, for Chat Completions, Responses and Messages.
 
 with ModelServer() as server:
     server.script = [Reply("Hello."), failure(503, "busy")]
@@ -6,6 +6,7 @@ with ModelServer() as server:
 """
 
 import contextlib
+import itertools
 import json
 import threading
 from collections.abc import Iterable
@@ -76,37 +77,113 @@ def _halves(text):
 
 
 def _as_chat(reply, usage, ids):
-    yield from (chunk(reasoning_content=half) for half in _halves(reply.reasoning))
-    yield from (chunk(content=half) for half in _halves(reply.text))
+    def whole(event):
+        choices = [{"index": 0, **choice} for choice in event["choices"]]
+        return {**event, "choices": choices, "id": "1", "object": "chat.completion.chunk", "created": 1, "model": "m"}
+
+    events = [chunk(role="assistant")]
+    events += [chunk(reasoning_content=half) for half in _halves(reply.reasoning)]
+    events += [chunk(content=half) for half in _halves(reply.text)]
     for index, call in enumerate(reply.calls):
-        yield chunk(tool_calls=[{"index": index, "id": ids[index], "function": {"name": call.name}}])
+        start = {"index": index, "id": ids[index], "type": "function", "function": {"name": call.name}}
+        events.append(chunk(tool_calls=[start]))
         for half in _halves(call.arguments):
-            yield chunk(tool_calls=[{"index": index, "function": {"arguments": half}}])
-    yield chunk(
-        {"stop": "tool_calls" if reply.calls else "stop", "refusal": "content_filter"}.get(reply.finish, "length")
-    )
-    counts = {"prompt_tokens": usage.input, "completion_tokens": usage.output}
-    yield {"choices": [], "usage": counts | {"prompt_tokens_details": {"cached_tokens": usage.cached}}}
+            events.append(chunk(tool_calls=[{"index": index, "function": {"arguments": half}}]))
+    reasons = {"stop": "tool_calls" if reply.calls else "stop", "refusal": "content_filter", "length": "length"}
+    counts = {
+        "prompt_tokens": usage.input,
+        "completion_tokens": usage.output,
+        "total_tokens": usage.input + usage.output,
+        "prompt_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.cache_write},
+    }
+    yield from map(whole, [*events, chunk(reasons[reply.finish]), {"choices": [], "usage": counts}])
     yield b"data: [DONE]\n\n"
 
 
-def _as_messages(reply, usage, ids):
-    counts = {"input_tokens": usage.input - usage.cached, "cache_read_input_tokens": usage.cached}
-    yield {"type": "message_start", "message": {"usage": counts}}
+def as_messages(reply, usage, ids):
+    counts = {
+        "input_tokens": usage.input - usage.cached - usage.cache_write,
+        "cache_read_input_tokens": usage.cached,
+        "cache_creation_input_tokens": usage.cache_write,
+        "output_tokens": 0,
+    }
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "m", "content": [], "usage": counts}
+    yield {"type": "message_start", "message": message}
+    index = itertools.count()
     if reply.reasoning:
         thoughts = [{"type": "thinking_delta", "thinking": half} for half in _halves(reply.reasoning)]
-        yield from block(
-            0, {"type": "thinking", "thinking": ""}, *thoughts, {"type": "signature_delta", "signature": "signed"}
-        )
+        signature = {"type": "signature_delta", "signature": "signed"}
+        yield from block(next(index), {"type": "thinking", "thinking": "", "signature": ""}, *thoughts, signature)
     if reply.text:
-        yield from block(
-            1, {"type": "text", "text": ""}, *({"type": "text_delta", "text": half} for half in _halves(reply.text))
-        )
-    for index, call in enumerate(reply.calls):
+        texts = [{"type": "text_delta", "text": half} for half in _halves(reply.text)]
+        yield from block(next(index), {"type": "text", "text": ""}, *texts)
+    for call, call_id in zip(reply.calls, ids, strict=True):
         parts = [{"type": "input_json_delta", "partial_json": half} for half in _halves(call.arguments)]
-        yield from block(index + 2, {"type": "tool_use", "id": ids[index], "name": call.name, "input": {}}, *parts)
+        yield from block(next(index), {"type": "tool_use", "id": call_id, "name": call.name, "input": {}}, *parts)
     reason = {"stop": "tool_use" if reply.calls else "end_turn", "length": "max_tokens"}.get(reply.finish, "refusal")
     yield from ending(reason, output_tokens=usage.output)
+
+
+def reasoning_item(*summaries, id="rs_1", sealed="sealed"):
+    summary = [{"type": "summary_text", "text": text} for text in summaries]
+    return {"type": "reasoning", "id": id, "summary": summary, "encrypted_content": sealed}
+
+
+def message_item(text, id="msg_1", **more):
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return {"type": "message", "id": id, "role": "assistant", "status": "completed", "content": content, **more}
+
+
+def call_item(call_id, name, arguments):
+    return {"type": "function_call", "id": f"fc_{call_id}", "call_id": call_id, "name": name, "arguments": arguments}
+
+
+def _item_events(item):
+    """How an item of Responses starts, and the events that fill it."""
+    if item["type"] == "function_call":
+        return {"arguments": ""}, [("function_call_arguments.delta", {"delta": item["arguments"]})]
+    events = []
+    for index, part in enumerate(item.get("summary", ())):
+        events.append(("reasoning_summary_part.added", {"summary_index": index, "part": part | {"text": ""}}))
+        for half in _halves(part["text"]):
+            events.append(("reasoning_summary_text.delta", {"summary_index": index, "delta": half}))
+    if item["type"] == "reasoning":
+        return {"summary": [], "encrypted_content": "partial"}, events
+    events.append(("content_part.added", {"content_index": 0, "part": item["content"][0] | {"text": ""}}))
+    for half in _halves(item["content"][0]["text"]):
+        events.append(("output_text.delta", {"content_index": 0, "delta": half, "logprobs": []}))
+    return {"content": [], "status": "in_progress"}, events
+
+
+def response_events(*items, status="completed", **ending):
+    """The stream of Responses that has these output items. `ending` has more fields of the final response."""
+    response = {"id": "resp_1", "object": "response", "created_at": 1, "model": "m", "output": [], "tools": []}
+    response |= {"parallel_tool_calls": True, "tool_choice": "auto"}
+    events = [("created", {"response": response})]
+    for index, item in enumerate(items):
+        start, filling = _item_events(item)
+        events.append(("output_item.added", {"output_index": index, "item": item | start}))
+        events += [(kind, {"item_id": item["id"], "output_index": index, **fields}) for kind, fields in filling]
+        events.append(("output_item.done", {"output_index": index, "item": item}))
+    events.append((status, {"response": response | {"status": status, "output": items, **ending}}))
+    return [{"type": f"response.{kind}", "sequence_number": at, **fields} for at, (kind, fields) in enumerate(events)]
+
+
+def _as_responses(reply, usage, ids):
+    items = [reasoning_item(reply.reasoning)] if reply.reasoning else []
+    items += [message_item(reply.text)] if reply.text else []
+    items += [call_item(call_id, call.name, call.arguments) for call, call_id in zip(reply.calls, ids, strict=True)]
+    counts = {
+        "input_tokens": usage.input,
+        "output_tokens": usage.output,
+        "total_tokens": usage.input + usage.output,
+        "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.cache_write},
+        "output_tokens_details": {"reasoning_tokens": 0},
+    }
+    if reply.finish == "stop":
+        return response_events(*items, usage=counts)
+    reason = "max_output_tokens" if reply.finish == "length" else "content_filter"
+    return response_events(*items, status="incomplete", incomplete_details={"reason": reason}, usage=counts)
 
 
 class ModelServer(ThreadingHTTPServer):
@@ -120,7 +197,9 @@ class ModelServer(ThreadingHTTPServer):
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
-        self.script, self.requests = [], []
+        self.script = []
+        self.requests = []  # the POSTs
+        self.gets = []  # apart, since dsh asks for the list of models in the background
         self.fallback, self.listing = Reply("Done."), document({"data": []})
 
     def __enter__(self):
@@ -142,13 +221,15 @@ class ModelServer(ThreadingHTTPServer):
         return urls | {"DEEPSEEK_API_KEY": KEY, "no_proxy": "127.0.0.1"}
 
     def respond(self, request):
-        self.requests.append(request)
+        (self.requests if request.raw else self.gets).append(request)
         move = self.listing if not request.raw else self.script.pop(0) if self.script else self.fallback
         move = move(request) if callable(move) else move
         if isinstance(move, Raw):
             return move
         ids = [call.id or f"server_{len(self.requests)}_{index}" for index, call in enumerate(move.calls)]
-        render = _as_messages if "/messages" in request.path else _as_chat
+        render = _as_responses if "/responses" in request.path else _as_chat
+        if "/messages" in request.path or "/anthropic/models/" in request.path:
+            render = as_messages
         return stream(*render(move, move.usage or Usage(len(request.raw) // 4, 5), ids))
 
 

@@ -16,6 +16,8 @@ Count = Annotated[int, AtLeast(0)]
 
 
 class RetryConfig(Config):
+    """Says how often a request is sent again, and how long the waits are."""
+
     max_retries: Count = 5
     initial_delay_ms: Count = 500
     max_delay_ms: Count = 30_000  # where the doubling ends
@@ -25,18 +27,22 @@ class RetryConfig(Config):
 @plugin(config=RetryConfig)
 def apply(ctx: Context, config: RetryConfig) -> None:
     async def retry(generation: Generation, send: Next[Generation, Reply]) -> Reply:
-        retries, backoff = 0, config.initial_delay_ms / 1000
+        retries = 0
+        backoff = config.initial_delay_ms / 1000
         while True:
             try:
                 return await send(generation)
             except LlmError as error:
                 if error.kind != "transient" or retries == config.max_retries:
                     raise
-                asked, cause = error.retry_after or 0, str(error)
+                asked = error.retry_after or 0
+                cause = str(error)
                 if asked * 1000 > config.max_retry_after_ms:
-                    raise LlmError(f"{cause} It asks for a wait of {asked:,.0f} s. Try again then.") from None
+                    advice = f"It asks for a wait of {asked:,.0f} s. Try again then."
+                    raise LlmError(f"{cause} {advice}", status=error.status) from None
             # The jitter keeps sessions that failed together from coming back together.
-            retries, wait = retries + 1, max(asked, backoff * random.uniform(1, 1.2))
+            wait = max(asked, backoff * random.uniform(1, 1.2))
+            retries += 1
             backoff = min(backoff * 2, config.max_delay_ms / 1000)
             generation.on_delta(Delta("restart"))  # before the wait, or a cancel in it would keep the broken half
             plan = f"Trying again in {wait:.1f} s ({retries} of {config.max_retries})."

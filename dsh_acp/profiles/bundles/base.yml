@@ -16,7 +16,24 @@
     - {id: llm-deepseek, name: dsh_providers.llm.deepseek}
     - {id: llm-anthropic, name: dsh_providers.llm.anthropic}
     - {id: llm-openai, name: dsh_providers.llm.openai}
+    - {id: llm-openrouter, name: "dsh_providers.llm.presets:openrouter"}
+    - {id: llm-gemini, name: "dsh_providers.llm.presets:gemini"}
+    - {id: llm-groq, name: "dsh_providers.llm.presets:groq"}
+    - {id: llm-mistral, name: "dsh_providers.llm.presets:mistral"}
+    - {id: llm-xai, name: "dsh_providers.llm.presets:xai"}
+    - {id: llm-moonshot, name: "dsh_providers.llm.presets:moonshot"}
+    - {id: llm-zai, name: "dsh_providers.llm.presets:zai"}
+    - {id: llm-dashscope, name: "dsh_providers.llm.presets:dashscope"}
+    - {id: llm-together, name: "dsh_providers.llm.presets:together"}
+    - {id: llm-fireworks, name: "dsh_providers.llm.presets:fireworks"}
+    - {id: llm-cerebras, name: "dsh_providers.llm.presets:cerebras"}
+    - {id: llm-ollama, name: "dsh_providers.llm.presets:ollama"}
+    - {id: llm-lmstudio, name: "dsh_providers.llm.presets:lmstudio"}
+    - {id: llm-azure, name: "dsh_providers.llm.presets:azure"}
+    - {id: llm-bedrock, name: "dsh_providers.llm.presets:bedrock"}
+    - {id: llm-vertex, name: "dsh_providers.llm.presets:vertex"}
     - {id: llm-retry, name: dsh_acp.plugins.recovery.retry}
+    - {id: llm-fallback, name: dsh_acp.plugins.recovery.fallback}
 
     # The execution world
     - {id: fs-local, name: dsh_providers.fs.local}

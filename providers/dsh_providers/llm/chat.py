@@ -9,65 +9,68 @@ from dsh_acp.seams.llm import Finish, Usage
 from dsh_acp.session.messages import Image, Message, ToolCall, text_block
 from dsh_acp.text.encoding import Json, from_json, to_json
 
-from .exchange import CallDraft, Exchange, call_arguments, call_name, count, string
+from .exchange import CallDraft, Exchange, call_arguments, call_name, count, data_url, string
 from .quirks import FAILED_FINISHES
 from .refusal import Refusal
 
 FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
+# What Gemini takes in place of a signature, on a call that another model wrote.
+NO_SIGNATURE = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
 class Chat(Exchange):
-    path, models_path = "/chat/completions", "/models"
-    habits_known = frozenset({"max_completion_tokens", "no stream_options", "all reasoning", "no reasoning"})
-    id_pattern = r"[!-~]{1,128}"
+    """Speaks Chat Completions, which nearly every server has."""
 
-    @staticmethod
-    def headers(key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"} if key else {}
+    endpoint = "/chat/completions"
+    models_path = "/models"
+    habits_known = frozenset(
+        {"max_completion_tokens", "no stream_options", "all reasoning", "no reasoning", "short ids", "signed calls"}
+    )
+    id_pattern = r"[!-~]{1,128}"
 
     @staticmethod
     def tool(spec: Json) -> Json:
         return {"type": "function", "function": spec}
 
-    def encode(self, options: Json) -> bytes:
+    def fields(self) -> Json:
         request = self.request
-        fields = {"model": request.model, "stream": True, **options}
+        fields = {"model": request.model, "stream": True, **self._effort()}
         if "no stream_options" not in self.habits:
             fields["stream_options"] = {"include_usage": True}
         if request.max_tokens:
             name = "max_completion_tokens" if "max_completion_tokens" in self.habits else "max_tokens"
             fields[name] = request.max_tokens
+        if "router" in self.habits and request.model.startswith("anthropic/"):  # Claude caches only when asked
+            fields["cache_control"] = {"type": "ephemeral"}
+        return fields
 
-        form = f"chat {self.author} {self.images} {sorted(self.habits)}"
-        pieces = [b"," + to_json({"role": "system", "content": request.system})] if request.system else []
-        pictures: list[bytes] = []  # a result cannot hold images, so they follow the step's last result
-        for message in request.messages:
-            if not (cached := message.encoded) or cached[0] != form:
-                cached = message.encoded = form, b"," + self._message(message)
-            if pictures and message.role != "tool":
-                pieces += pictures
-                pictures = []
-            if message.images and message.role == "tool":
-                result, _, picture = cached[1].partition(b"\n")
-                pieces.append(result)
-                pictures.append(picture)
-            else:
-                pieces.append(cached[1])
-        pieces += pictures
-        pieces[:1] = [first[1:] for first in pieces[:1]]
-        return self.join(fields, pieces)
+    def _effort(self) -> Json:
+        effort = self.request.effort
+        if effort is None:
+            return {}
+        if "thinking switch" in self.habits:
+            if effort == "off":
+                return {"thinking": {"type": "disabled"}}
+            return {"thinking": {"type": "enabled"}, "reasoning_effort": effort}
+        level = "none" if effort == "off" else effort
+        return {"reasoning": {"effort": level}} if "router" in self.habits else {"reasoning_effort": level}
 
-    def _message(self, message: Message) -> bytes:
-        """A result's images are a second message, on a second line."""
-        own = message.model == self.author
-        if message.role == "assistant":
-            return to_json(self._assistant(message, own))
-        text, images = self.content(message)
-        if message.answers is None:
-            return to_json(_user(text, images))
-        call_id = self.call_id(message.answers, own)
-        result = to_json({"role": "tool", "tool_call_id": call_id, "content": text or "The image follows."})
-        return result + b"\n," + to_json(_user(f"From the result of {call_id}:", images)) if images else result
+    def entries(self, group: Sequence[Message], own: bool) -> list[Json]:
+        first = group[0]
+        if first.role == "assistant":
+            return [self._assistant(first, own)]
+        if first.role == "user":
+            return [_user(*self.content(first))]
+        results: list[Json] = []
+        pictures: list[Json] = []  # a result cannot hold images, so they follow the last result
+        for message in group:
+            assert message.answers
+            text, images = self.content(message)
+            call_id = self.call_id(message.answers, own)
+            results.append({"role": "tool", "tool_call_id": call_id, "content": text or "The image follows."})
+            if images:
+                pictures.append(_user(f"From the result of {call_id}:", images))
+        return results + pictures
 
     def _assistant(self, message: Message, own: bool) -> Json:
         wire: Json = {"role": "assistant", "content": self.content(message)[0]}
@@ -85,6 +88,8 @@ class Chat(Exchange):
     def _call(self, call: ToolCall, own: bool) -> Json:
         function = {"name": call_name(call), "arguments": call_arguments(call)}
         native = (call.native or {}) if own else {}
+        if not own and "signed calls" in self.habits:
+            native = NO_SIGNATURE
         return {**native, "id": self.call_id(call, own), "type": "function", "function": function}
 
     # The reply
@@ -102,10 +107,7 @@ class Chat(Exchange):
 
     def take(self, event: Json) -> None:
         if usage := event.get("usage"):
-            cached = usage.get("prompt_cache_hit_tokens") or (usage.get("prompt_tokens_details") or {}).get(
-                "cached_tokens"
-            )
-            self.usage = Usage(count(usage.get("prompt_tokens")), count(usage.get("completion_tokens")), count(cached))
+            self.usage = _usage(usage)
         for choice in event.get("choices") or ():  # Azure sends chunks without any
             if choice.get("error"):
                 raise Refusal(choice)
@@ -126,12 +128,11 @@ class Chat(Exchange):
             self._take_call(fragment)
 
     def _take_call(self, fragment: Json) -> None:
-        function, index = fragment.get("function") or {}, fragment.get("index")
-        server_id, name, arguments = (
-            str(fragment.get("id") or ""),
-            string(function.get("name")),
-            function.get("arguments"),
-        )
+        function = fragment.get("function") or {}
+        index = fragment.get("index")
+        server_id = str(fragment.get("id") or "")
+        name = string(function.get("name"))
+        arguments = function.get("arguments")
         arguments = to_json(arguments).decode() if isinstance(arguments, dict) else string(arguments)
         call = self._by_index.get(index)
         if call is None or _starts_another(call, server_id, name, arguments):
@@ -147,10 +148,20 @@ class Chat(Exchange):
             call.native["extra_content"] = signature
 
 
+def _usage(usage: Json) -> Usage:
+    details = usage.get("prompt_tokens_details") or {}
+    # The first is DeepSeek's, and the last is Moonshot's.
+    cached = usage.get("prompt_cache_hit_tokens") or details.get("cached_tokens") or usage.get("cached_tokens")
+    prompt = count(usage.get("prompt_tokens"))
+    # Gemini and xAI bill reasoning as output, but count it only in the total.
+    output = max(count(usage.get("completion_tokens")), count(usage.get("total_tokens")) - prompt)
+    return Usage(prompt, output, count(cached), count(details.get("cache_write_tokens")))
+
+
 def _user(text: str, images: Sequence[Image]) -> Json:
     if not images:
         return {"role": "user", "content": text}
-    urls = [{"type": "image_url", "image_url": {"url": f"data:{each.mime_type};base64,{each.data}"}} for each in images]
+    urls = [{"type": "image_url", "image_url": {"url": data_url(each)}} for each in images]
     return {"role": "user", "content": [text_block(text), *urls] if text else urls}
 
 

@@ -6,48 +6,61 @@ import base64
 import contextlib
 import re
 from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 import anyio
 
 from dsh_acp.seams.llm import Delta, LlmError, Reply, Request
 from dsh_acp.session.messages import Message
-from dsh_acp.text.encoding import from_json
+from dsh_acp.text.encoding import Json, from_json
 from dsh_acp.text.excerpts import first_line
 
-from .chat import Chat
 from .exchange import Exchange
-from .messages import Messages
 from .quirks import HABITS, Habit, matches
 from .refusal import MAX_BODY, Refusal
-from .sse import EventStream
 from .transport import Response, Transport
+from .vendor import WIRES
 
 if TYPE_CHECKING:
+    from .cloud.sign_in import SignIn
     from .provider import HttpProvider
 
 DRAIN_TIMEOUT = 0.25  # seconds for a server to end a finished stream, so that its connection can be used again
 ERROR_TIMEOUT = 5  # seconds for the body of an error
-CHECK_TIMEOUT = 30  # seconds
+CHECK_TIMEOUT = 30  # seconds to try a key, or to list the models
+MAX_LISTING = 32 * 2**20  # bytes of one page of models
+MAX_PAGES = 20
+NO_SUCH_ROUTE = (404, 405, 501)
 
 
 class Client:
+    """Talks to one server in one wire format."""
+
     def __init__(self, provider: HttpProvider) -> None:
-        self._provider, self._address = provider, provider.address()
-        self._format = provider.vendor.wire(self._address.path)
-        self._wire: type[Exchange] = Chat if self._format == "chat" else Messages
+        vendor = provider.vendor
+        self._provider = provider
+        self._address = provider.address()
+        wire = WIRES[provider.config.api] if provider.config.api else vendor.wire
+        self._wire: type[Exchange] = resolve_name(wire if isinstance(wire, str) else wire(self._address))
+        self._sign_in: SignIn | None = resolve_name(vendor.sign_in)() if vendor.sign_in else None
         self._transport = Transport(self._address, provider.config.stream_idle_timeout_ms / 1000)
         self._habits: dict[str, frozenset[Habit]] = {}  # by model
         self._unanswered: int | None = None  # the hash of the last request that got an empty 200
+        self._token = ""  # the last that the sign-in gave, which no error may show
 
     async def complete(self, request: Request, key: str, on_delta: Callable[[Delta], None]) -> Reply:
-        provider, model = self._provider, request.model
-        info, usual = provider.describe(model), self._habits.get(model, provider.vendor.habits)
-        options = provider.vendor.thinking(request, self._format)
+        """Send the request. If a refusal names a habit, send it again at once with that habit switched."""
+        provider = self._provider
+        model = request.model
+        facts = provider.catalogue.facts(model)
+        usual = self._habits.setdefault(model, frozenset(provider.vendor.habits))
         switched: frozenset[Habit] = frozenset()
         while True:
-            exchange = self._wire(request, f"{provider.name}/{model}", info.images, usual ^ switched, on_delta)
-            exchange.body = exchange.encode(options)
+            habits = usual ^ switched if switched else usual
+            exchange = self._wire(request, f"{provider.name}/{model}", facts, habits, on_delta)
+            exchange.body = exchange.encode()
             try:
                 reply = await self._run(exchange, key)
             except Refusal as refusal:
@@ -64,54 +77,101 @@ class Client:
 
     async def check(self, key: str) -> bool:
         with anyio.move_on_after(CHECK_TIMEOUT):
-            try:
-                response = await self._send(self._wire.models_path, key, None)
-            except Refusal as refusal:
-                if refusal.status not in (404, 405, 501):
-                    raise self._explain(refusal, key, None) from None
-            else:
+            path = self._provider.vendor.check_path or self._wire.models_path
+            if path and (response := await self._get(path, key)):
                 await response.aclose()
                 return "html" not in response.headers.get("content-type", "")
             if models := self._provider.models():  # a server with no list of models is asked for one token
                 await self.complete(Request(models[0], "", (), [Message(0, "user", "Hi")], 1), key, lambda delta: None)
             return bool(models)
-        raise LlmError(f"{self._address.shown} did not answer within {CHECK_TIMEOUT} s.", "transient")
+        raise self._too_slow()
+
+    async def list_models(self, key: str) -> list[Json]:
+        """The entries of the server's list of models. There are none if it has no such list."""
+        path = self._wire.models_path
+        entries: list[Json] = []
+        with anyio.move_on_after(CHECK_TIMEOUT):
+            for _ in range(MAX_PAGES):
+                page = await self._get_page(path, key) if path else {}
+                entries += [entry for entry in page.get("data", ()) if isinstance(entry, dict)]
+                if not (page.get("has_more") and page.get("last_id")):
+                    break
+                path = f"{self._wire.models_path}?after_id={quote(str(page['last_id']))}"
+            return entries
+        raise self._too_slow()
 
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _send(self, endpoint: str, key: str, body: bytes | None) -> Response:
-        headers, address = self._wire.headers(key), self._address
+    async def _get_page(self, path: str, key: str) -> Json:
+        response = await self._get(path, key)
+        try:
+            page = from_json(await self._read(response, MAX_LISTING)) if response else {}
+        except ValueError:
+            return {}
+        if isinstance(page, list):  # Together
+            return {"data": page}
+        return page if isinstance(page, dict) and isinstance(page.get("data"), list) else {}
+
+    async def _get(self, path: str, key: str) -> Response | None:
+        """None if the server has no such route."""
+        try:
+            return await self._send(path, key, None)
+        except Refusal as refusal:
+            if refusal.status in NO_SUCH_ROUTE:
+                return None
+            raise self._explain(refusal, key, None) from None
+
+    async def _headers(self, endpoint: str, key: str, body: bytes | None) -> dict[str, str]:
+        address = self._address
+        key_header = self._provider.vendor.key_header
+        if key and key_header and not key.startswith("eyJ"):  # a JSON Web Token is always a bearer's
+            return self._wire.headers("") | {key_header: key}
+        headers = self._wire.headers(key)
+        if self._sign_in and not key:
+            headers |= await self._sign_in.headers("POST" if body else "GET", address.url(endpoint), body or b"")
+            self._token = headers.get("x-amz-security-token") or headers["authorization"].removeprefix("Bearer ")
         if address.user or address.password:
             basic = base64.b64encode(f"{address.user}:{address.password}".encode()).decode()
             headers.setdefault("authorization", f"Basic {basic}")
-        response = await self._transport.send(endpoint, headers, body)
+        return headers
+
+    async def _send(self, endpoint: str, key: str, body: bytes | None) -> Response:
+        response = await self._transport.send(endpoint, await self._headers(endpoint, key, body), body)
         if response.is_success:
             return response
-        said = bytearray()
+        said = await self._read_error(response)
+        if response.is_redirect:
+            said = f"It redirects to {response.headers.get('location', 'another place').partition('?')[0]}"
+        raise Refusal(said or response.reason_phrase, response.status_code, response.headers)
+
+    async def _read(self, response: Response, limit: int, body: bytearray | None = None) -> bytes:
+        """The whole body. What has arrived is in `body`, also after a failure."""
+        arrived = bytearray() if body is None else body
+
+        def collect(chunk: bytes) -> None:
+            arrived.extend(chunk)
+            if len(arrived) > limit:
+                raise LlmError(f"The answer of {self._address.shown} is larger than {limit:,} bytes.")
+
         try:
-            with anyio.move_on_after(ERROR_TIMEOUT), contextlib.suppress(LlmError):
-
-                def collect(chunk: bytes) -> None:
-                    said.extend(chunk)
-                    if len(said) > MAX_BODY:
-                        raise LlmError("That is enough of an error.")
-
-                await self._transport.read(response, collect)
+            await self._transport.read(response, collect)
         finally:
             await response.aclose()
-        words = said.decode(errors="replace").strip() or response.reason_phrase
-        if response.is_redirect:
-            words = f"It redirects to {response.headers.get('location', 'another place').partition('?')[0]}"
-        raise Refusal(words, response.status_code, response.headers.get("retry-after", ""))
+        return bytes(arrived)
+
+    async def _read_error(self, response: Response) -> str:
+        said = bytearray()
+        with anyio.move_on_after(ERROR_TIMEOUT), contextlib.suppress(LlmError):
+            await self._read(response, MAX_BODY, said)
+        return said.decode(errors="replace").strip()
 
     async def _run(self, exchange: Exchange, key: str) -> Reply:
-        response = await self._send(exchange.path, key, exchange.body)
         drain = anyio.CancelScope()
 
         def on_data(data: bytes) -> None:
             if not exchange.ended:
-                _take(exchange, data)
+                exchange.receive(data)
                 if exchange.ended:
                     drain.deadline = anyio.current_time() + DRAIN_TIMEOUT
 
@@ -119,7 +179,8 @@ class Client:
             events.feed(data)
             exchange.flush()
 
-        events = EventStream(on_data)
+        events = exchange.decoder(on_data)
+        response = await self._send(exchange.path(), key, exchange.body)
         try:
             with drain:
                 await self._transport.read(response, feed)
@@ -138,53 +199,53 @@ class Client:
 
     def _take_body(self, exchange: Exchange, body: bytes) -> None:
         """No event held a reply, which leaves a whole reply or an error as JSON, something else, or nothing."""
-        name = self._provider.name
         if not body:
             # This is how llama.cpp and LM Studio may report a full context. Once can be chance, but not twice.
-            before, self._unanswered = self._unanswered, hash(exchange.body)
-            message = f"{name} sent an empty reply, as some servers do when the context is full."
-            raise LlmError(message, "overflow" if before == self._unanswered else "transient")
+            repeated = self._unanswered == hash(exchange.body)
+            self._unanswered = hash(exchange.body)
+            message = f"{self._provider.name} sent an empty reply, as some servers do when the context is full."
+            raise LlmError(message, "overflow" if repeated else "transient")
         if body.startswith(b"{"):
-            _take(exchange, body)
+            exchange.receive(body)
         if not exchange.finish:
             raise Refusal(body.decode(errors="replace"), 200)
 
+    # Errors
+
+    def _too_slow(self) -> LlmError:
+        return LlmError(f"{self._address.shown} did not answer within {CHECK_TIMEOUT} s.", "transient")
+
     def _explain(self, refusal: Refusal, key: str, exchange: Exchange | None) -> LlmError:
-        provider, source, status = self._provider, self._address.source, refusal.status or 0
         kind = refusal.kind(exchange.request.model, exchange.image_share) if exchange else refusal.kind("", 0)
-        if kind != "fatal":
-            advice = ""
-        elif status in (401, 403):
-            advice = f"Check {provider.key_variable}, or run `dsh login {provider.name}`."
-        elif status == 402:
-            advice = "Add credit to the account, or pick another model."
-        elif status < 400:
-            advice = f"Set {source} to the API's own address: {self._address.shown} gives no model's reply."
-        elif status in (404, 405):
-            advice = f"Check the model's name, and {source} ({self._address.shown})."
-        else:
-            advice = "Check the model's name, its effort and its maxTokens, or pick another model."
+        advice = self._advice(refusal, key) if kind == "fatal" else ""
         words = first_line(" ".join(self._scrub(refusal.words, key).split()), 1000)
         words += "" if words.endswith((".", "!", "?", "…", "。")) else "."
-        message = f"{provider.name} answered {status or 'with an error'}: {words} {advice}".rstrip()
+        message = f"{self._provider.name} answered {refusal.status or 'with an error'}: {words} {advice}".rstrip()
         return LlmError(message, kind, refusal.retry_after, refusal.status)
 
+    def _advice(self, refusal: Refusal, key: str) -> str:
+        provider = self._provider
+        address = self._address
+        status = refusal.status or 0
+        if refusal.out_of_credit:
+            return "Add credit to the account, or pick another model."
+        if status in (401, 403):
+            if provider.config.api_key_command:
+                return "Check the key that apiKeyCommand prints."
+            if self._sign_in and not key:
+                return self._sign_in.advice
+            return f"Check {provider.key_variable}, or run `dsh login {provider.name}`."
+        if status < 400:
+            return f"Set {address.source} to the API's own address: {address.shown} gives no model's reply."
+        if status in (404, 405):
+            return f"Check the model's name, and {address.source} ({address.shown})."
+        if "/responses" in refusal.text:
+            return "Set `api: responses` in this provider's row."
+        return "Check the model's name, its effort and its maxTokens, or pick another model."
+
     def _scrub(self, text: str, key: str) -> str:
-        for secret in filter(None, (key, self._address.password)):
+        for secret in filter(None, (key, self._token, self._address.password)):
             # Local servers take any key, and one such as "x" is also a part of many words.
             pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
             text = re.sub(pattern, "[key]", text)
         return text
-
-
-def _take(exchange: Exchange, data: bytes) -> None:
-    if data == b"[DONE]":
-        exchange.ended = True
-        return
-    try:
-        event = from_json(data.decode(errors="replace"))
-        if event.get("error") or event.get("object") == "error":  # the second is vLLM's
-            raise Refusal(event)
-        exchange.take(event)
-    except (ValueError, TypeError, LookupError, AttributeError) as error:
-        raise LlmError(f"The server sent an event that cannot be read ({error}).", "transient") from None

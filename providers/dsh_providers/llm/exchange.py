@@ -1,4 +1,4 @@
-"""One request and its reply: what the two wire formats have in common."""
+"""One request and its reply: what the wire formats have in common."""
 
 from __future__ import annotations
 
@@ -6,37 +6,59 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
-from typing import ClassVar, Literal
+from itertools import groupby, zip_longest
+from typing import ClassVar, Literal, Protocol
 
-from dsh_acp.seams.llm import Delta, Finish, Reply, Request, Usage, new_call_id
+from dsh_acp.seams.llm import Delta, Finish, LlmError, Reply, Request, Usage, new_call_id
 from dsh_acp.session.messages import Image, Message, ToolCall
 from dsh_acp.text.encoding import Json, from_json, to_json
 
+from .catalogue.facts import Facts
 from .quirks import Habit
+from .refusal import Refusal
+from .sse import EventStream
 
 NO_VISION = "[An image was left out: this model cannot see images.]"
 
 
 class CallDraft:
+    """Collects a call from its fragments."""
+
     def __init__(self, server_id: str, name: str) -> None:
-        self.id, self.name = server_id, name
+        self.id = server_id
+        self.name = name
         self.parts: list[str] = []
         self.native: Json = {}
 
 
+class Decoder(Protocol):
+    """Cuts the bytes of a response into events."""
+
+    stray: bytearray  # what was no part of an event
+
+    def feed(self, chunk: bytes) -> None: ...
+
+    def end(self) -> None: ...
+
+
 class Exchange(ABC):
-    path: ClassVar[str]
-    models_path: ClassVar[str]
-    habits_known: ClassVar[frozenset[Habit]]
+    """Writes one request in a wire format, and reads its reply. Each format is a subclass."""
+
+    endpoint: ClassVar[str]
+    models_path: ClassVar[str | None]  # None if the server has no list of models
+    history_field: ClassVar[str] = "messages"
+    habits_known: ClassVar[frozenset[Habit]]  # those that a refusal can switch
     id_pattern: ClassVar[str]  # of the server's ids that can be sent back
     _last_tools: ClassVar[tuple[object, bytes]] = (None, b"")
 
     def __init__(
-        self, request: Request, author: str, images: bool, habits: frozenset[Habit], on_delta: Callable[[Delta], None]
+        self, request: Request, author: str, facts: Facts, habits: frozenset[Habit], on_delta: Callable[[Delta], None]
     ) -> None:
-        """`author` is the `provider/model`, and `images` says whether it can see them."""
-        self.request, self.author, self.images, self.habits = request, author, images, habits
+        self.request = request
+        self.author = author  # `provider/model`
+        self.facts = facts
+        self.habits = habits
+        self.images = facts.images is not False
         self.body = b""
         self.finish: Finish | None = None
         self.ended = False  # the server has marked the end of the stream
@@ -46,33 +68,100 @@ class Exchange(ABC):
         self._unsent: list[tuple[Literal["text", "reasoning"], str]] = []
         self._said: dict[str, list[str]] = {"text": [], "reasoning": []}
 
+    # What a format defines
+
     @staticmethod
-    @abstractmethod
-    def headers(key: str) -> dict[str, str]: ...
+    def headers(key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    @staticmethod
+    def decoder(on_data: Callable[[bytes], None]) -> Decoder:
+        return EventStream(on_data)
+
+    def path(self) -> str:
+        return self.endpoint
 
     @abstractmethod
-    def encode(self, options: Json) -> bytes:
-        """The request's body, with `options` among its fields."""
+    def fields(self) -> Json:
+        """All of the body but the tools and the history."""
+
+    @staticmethod
+    @abstractmethod
+    def tool(spec: Json) -> Json: ...
+
+    def preamble(self) -> list[Json]:
+        """The entries that come before the history."""
+        return [{"role": "system", "content": self.request.system}] if self.request.system else []
+
+    @abstractmethod
+    def entries(self, group: Sequence[Message], own: bool) -> list[Json]:
+        """The wire form of one message, or of all results of one reply.
+
+        `own` says that this model wrote that reply, and may be given back its ids and its reasoning.
+        """
+
+    def cache_marks(self) -> Sequence[Message]:
+        """The messages at which the server is asked to cache the prompt."""
+        return ()
+
+    def signed_since(self) -> int:
+        """Replies of a lower seq are sent as if another model had written them."""
+        return 0
 
     @abstractmethod
     def take(self, event: Json) -> None:
         """Read one event of the stream, or the whole reply of a server that does not stream."""
 
     @abstractmethod
-    def native(self) -> Json | None: ...
-
-    @staticmethod
-    @abstractmethod
-    def tool(spec: Json) -> Json: ...
+    def native(self) -> Json | None:
+        """What must go back with the reply in later requests."""
 
     # The request
 
-    def join(self, fields: Json, messages: list[bytes]) -> bytes:
-        """The body, in one copy. `messages` are the pieces of that list's JSON."""
-        tools = self.request.tools
-        if (last := self._last_tools)[0] is not tools:
-            last = type(self)._last_tools = tools, b',"tools":' + to_json([self.tool(each) for each in tools])
-        return b"".join([to_json(fields)[:-1], last[1] if tools else b"", b',"messages":[', *messages, b"]}"])
+    def encode(self) -> bytes:
+        """The body. The tools and the history are encoded once, so that a step's cost does not grow with them."""
+        arrays = {"tools": [self._encoded_tools()]} if self.request.tools else {}
+        arrays[self.history_field] = [*map(to_json, self.preamble()), *self._encoded_history()]
+        return _json_object(self.fields(), arrays)
+
+    def _encoded_tools(self) -> bytes:
+        tools, encoded = self._last_tools
+        if tools is not self.request.tools:
+            encoded = _elements(map(self.tool, self.request.tools))
+            type(self)._last_tools = self.request.tools, encoded
+        return encoded
+
+    def _encoded_history(self) -> list[bytes]:
+        """Each group's encoding is kept on its last message, under a key that holds all that it depends on."""
+        form = (type(self), self.author, self.images, self.habits)
+        messages = self.request.messages
+        since = self.signed_since()
+        marks = self.cache_marks()
+        encoded = []
+        own = False
+        earlier_results: tuple[Message, ...] = ()
+        for message, following in zip_longest(messages, messages[1:]):
+            if message.role == "assistant":  # its results follow it, and must use the same ids
+                own = message.model == self.author and message.seq >= since
+            elif following and message.role == following.role == "tool":
+                earlier_results += (message,)
+                continue
+            key = (form, own, earlier_results, message in marks)
+            if not message.encoded or message.encoded[0] != key:
+                message.encoded = key, _elements(self.entries([*earlier_results, message], own))
+            encoded.append(message.encoded[1])
+            earlier_results = ()
+        return encoded
+
+    def refused_before(self) -> int:
+        """The seq before which the server has refused this model's sealed reasoning, or 0."""
+        messages = self.request.messages
+        if "unsigned" in self.habits:
+            return max((message.seq + 1 for message in messages), default=0)
+        for message in reversed(messages):
+            if message.role == "assistant" and message.model == self.author:
+                return count((message.native or {}).get("signedSince"))
+        return 0
 
     def content(self, message: Message) -> tuple[str, Sequence[Image]]:
         """The text and images that the model gets. Servers refuse a message that is blank."""
@@ -84,7 +173,9 @@ class Exchange(ABC):
     def call_id(self, call: ToolCall, own: bool) -> str:
         """The model that wrote a call gets the server's id back. Any other gets ours, which every server accepts."""
         server_id = str((call.native or {}).get("id", "")) if own else ""
-        return server_id if re.fullmatch(self.id_pattern, server_id) else call.id
+        if re.fullmatch(self.id_pattern, server_id):
+            return server_id
+        return call.id.replace("_", "")[-9:].rjust(9, "0") if "short ids" in self.habits else call.id
 
     @property
     def image_share(self) -> float:
@@ -92,6 +183,18 @@ class Exchange(ABC):
         return sum(len(image.data) for image in sent) / max(len(self.body), 1)
 
     # The reply
+
+    def receive(self, data: bytes) -> None:
+        if data == b"[DONE]":
+            self.ended = True
+            return
+        try:
+            event = from_json(data.decode(errors="replace"))
+            if event.get("error") or event.get("object") == "error":  # the second is vLLM's
+                raise Refusal(event)
+            self.take(event)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise LlmError(f"The server sent an event that cannot be read ({error}).", "transient") from None
 
     def say(self, kind: Literal["text", "reasoning"], text: str | None) -> None:
         if text:
@@ -111,7 +214,8 @@ class Exchange(ABC):
 
     def reply(self) -> Reply:
         self.flush()
-        text, reasoning = "".join(self._said["text"]), "".join(self._said["reasoning"])
+        text = "".join(self._said["text"])
+        reasoning = "".join(self._said["reasoning"])
         return Reply(text, reasoning, tuple(self._finished_calls()), self.finish or "stop", self.usage, self.native())
 
     def _finished_calls(self) -> Iterable[ToolCall]:
@@ -122,6 +226,23 @@ class Exchange(ABC):
             taken.add(call.id)
             native = call.native | ({"id": call.id} if fresh else {})
             yield ToolCall(new_call_id(), call.name, "".join(call.parts).strip() or "{}", native or None)
+
+
+def _elements(values: Iterable[Json]) -> bytes:
+    return b",".join(map(to_json, values))
+
+
+def _json_object(fields: Json, arrays: dict[str, list[bytes]]) -> bytes:
+    """A JSON object of `fields`, and of `arrays` whose elements are JSON already."""
+    members = [b"%b:%b" % (to_json(name), to_json(value)) for name, value in fields.items()]
+    pieces = [b"{", b",".join(members)]
+    for name, elements in arrays.items():
+        pieces += [b",%b:[" % to_json(name), b",".join(elements), b"]"]
+    return b"".join([*pieces, b"}"])
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.mime_type};base64,{image.data}"
 
 
 def call_name(call: ToolCall) -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cached_property
+from typing import ClassVar
 
 from dsh_acp.seams.llm import Finish, Usage
 from dsh_acp.session.messages import Message, ToolCall, text_block
@@ -14,13 +15,18 @@ from .exchange import CallDraft, Exchange, call_arguments, call_name, count, str
 FINISHES: dict[str, Finish] = {"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "refusal"}
 DEFAULT_LIMIT = 32_000  # the format has no request without one
 CACHE = {"cache_control": {"type": "ephemeral"}}
-OPENINGS = {role: b']},{"role":"%s","content":[' % role.encode() for role in ("user", "assistant")}
+BUDGETS = {"low": 2048, "medium": 8192, "high": 24_576}  # tokens, for the models from before adaptive thinking
+MIN_BUDGET = 1024
+ADAPTIVE = {"type": "adaptive", "display": "summarized"}  # without the display, newer models show no thoughts
 STREAMED = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
 Draft = tuple[Json, dict[str, list[str]]]  # how a block started, and the pieces of its fields
 
 
 class Messages(Exchange):
-    path, models_path = "/v1/messages", "/v1/models"
+    """Speaks Messages, as Anthropic and several other servers do."""
+
+    endpoint = "/v1/messages"
+    models_path: ClassVar[str | None] = "/v1/models"
     habits_known = frozenset({"unsigned"})
     id_pattern = r"[a-zA-Z0-9_-]{1,128}"
 
@@ -32,58 +38,69 @@ class Messages(Exchange):
     def tool(spec: Json) -> Json:
         return {"name": spec["name"], "description": spec["description"], "input_schema": spec["parameters"]}
 
-    @cached_property
-    def _signed_since(self) -> int:
-        """A signature is bound to all that came before it, so the thinking of older messages than this is left out."""
-        messages = self.request.messages
-        if "unsigned" in self.habits:
-            return max((message.seq + 1 for message in messages), default=0)
-        last = next((m for m in reversed(messages) if m.role == "assistant" and m.model == self.author), None)
-        return max(self.request.stable_since, count(((last and last.native) or {}).get("signedSince")))
-
-    def encode(self, options: Json) -> bytes:
+    def fields(self) -> Json:
         request = self.request
-        fields = {"model": request.model, "max_tokens": request.max_tokens or DEFAULT_LIMIT, "stream": True, **options}
+        fields = {"model": request.model, "max_tokens": request.max_tokens or DEFAULT_LIMIT, "stream": True}
         if request.system.strip():
             fields["system"] = [text_block(request.system) | CACHE]
+        return fields | self._thinking()
 
-        forms = [f"messages {self.author} {self.images} {own}" for own in (False, True)]
-        pieces: list[bytes] = []
-        own, role, since, last_end = False, "", self._signed_since, 0
-        for message in request.messages:
-            if message.role == "assistant":  # its results follow it, and must use the same ids
-                own, last_end = message.seq >= since and message.model == self.author, len(pieces)
-            if not (cached := message.encoded) or cached[0] != forms[own]:
-                cached = message.encoded = forms[own], to_json(list(self._blocks(message, own)))[1:-1]
-            joint = b"," if role == message.role == "tool" else OPENINGS.get(message.role) or OPENINGS["user"]
-            pieces += joint, cached[1]
-            role = message.role
-        if not pieces:
-            return self.join(fields, [])
-        # The server looks only 20 blocks back for a cached prefix, so the end of the last request is marked too.
-        for end in {last_end, len(pieces)} - {0}:
-            pieces[end - 1] = pieces[end - 1][:-1] + b"," + to_json(CACHE)[1:]
-        pieces[0] = pieces[0].removeprefix(b"]},")
-        return self.join(fields, [*pieces, b"]}"])
+    def _thinking(self) -> Json:
+        effort = self.request.effort
+        if effort == "off":
+            return {"thinking": {"type": self.facts.thinking_off or "disabled"}}
+        if self.facts.thinking == "budget":
+            budget = min(BUDGETS.get(effort or "", 0), (self.request.max_tokens or 0) // 2)
+            return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= MIN_BUDGET else {}
+        if effort:
+            thinking = {"type": "enabled"} if "thinking switch" in self.habits else ADAPTIVE
+            return {"thinking": thinking, "output_config": {"effort": effort}}
+        return {"thinking": ADAPTIVE} if self.facts.thinking == "by default" else {}
 
-    def _blocks(self, message: Message, own: bool) -> Iterable[Json]:
+    def preamble(self) -> list[Json]:
+        return []
+
+    def signed_since(self) -> int:
+        """A signature is bound to all that came before it, so it is void once any of that has changed."""
+        return max(self.request.stable_since, self.refused_before())
+
+    def cache_marks(self) -> Sequence[Message]:
+        """The server looks only 20 blocks back for a cached prefix, so the end of the last request is marked too."""
+        messages = self.request.messages
+        for index in range(len(messages) - 1, 0, -1):
+            if messages[index].role == "assistant":
+                return messages[index - 1], messages[-1]
+        return messages[-1:]
+
+    def entries(self, group: Sequence[Message], own: bool) -> list[Json]:
+        blocks = [block for message in group for block in self._blocks(message, own)]
+        if group[-1] in self.cache_marks():
+            blocks[-1] = blocks[-1] | CACHE
+        return [{"role": "assistant" if group[0].role == "assistant" else "user", "content": blocks}]
+
+    def _blocks(self, message: Message, own: bool) -> list[Json]:
         if message.role == "assistant":
             return self._assistant(message, own)
         text, images = self.content(message)
-        sources = [{"type": "base64", "media_type": image.mime_type, "data": image.data} for image in images]
-        blocks = [text_block(text)] * bool(text) + [{"type": "image", "source": source} for source in sources]
+        blocks = [text_block(text)] if text else []
+        for image in images:
+            source = {"type": "base64", "media_type": image.mime_type, "data": image.data}
+            blocks.append({"type": "image", "source": source})
         if message.answers is None:
             return blocks
         result = {"type": "tool_result", "tool_use_id": self.call_id(message.answers, own), "content": blocks}
         return [{**result, "is_error": True} if message.error else result]
 
-    def _assistant(self, message: Message, own: bool) -> Iterable[Json]:
+    def _assistant(self, message: Message, own: bool) -> list[Json]:
         calls = (self._call(call, own) for call in message.calls)
-        if own and (blocks := (message.native or {}).get("blocks")):
-            return [next(calls) if block["type"] == "tool_use" else block for block in blocks]
-        thinking = {"type": "thinking", "thinking": message.reasoning, "signature": ""}
-        said = [text_block(text)] if (text := self.content(message)[0]) else []
-        return [*[thinking] * ("all reasoning" in self.habits), *said, *calls]
+        if own and (kept := (message.native or {}).get("blocks")):
+            return [next(calls) if block["type"] == "tool_use" else block for block in kept]
+        blocks: list[Json] = []
+        if "all reasoning" in self.habits:
+            blocks.append({"type": "thinking", "thinking": message.reasoning, "signature": ""})
+        if text := self.content(message)[0]:
+            blocks.append(text_block(text))
+        return [*blocks, *calls]
 
     def _call(self, call: ToolCall, own: bool) -> Json:
         arguments = from_json(call_arguments(call))
@@ -147,11 +164,19 @@ class Messages(Exchange):
     def _settle(self, state: Json, usage: Json | None) -> None:
         if reason := state.get("stop_reason"):
             self.finish = FINISHES.get(reason, "stop")
+            if reason == "refusal" and (details := state.get("stop_details")):
+                self._explain_refusal(details)
         if usage:
             self._counts |= {name: value for name, value in usage.items() if count(value)}
             names = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
             fresh, written, cached, output = (self._counts.get(name, 0) for name in names)
-            self.usage = Usage(fresh + written + cached, output, cached)
+            self.usage = Usage(fresh + written + cached, output, cached, written)
+
+    def _explain_refusal(self, details: Json) -> None:
+        category = f" ({details['category']})" if details.get("category") else ""
+        explanation = string(details.get("explanation")) or "The server gave no explanation."
+        gap = "" if self.empty else "\n\n"
+        self.say("text", f"{gap}The request was refused{category}: {explanation}")
 
     def native(self) -> Json | None:
         """A reply that holds thinking goes back block by block, in its order. Its calls are only marked."""
@@ -165,6 +190,6 @@ class Messages(Exchange):
             elif text.strip():
                 blocks.append(text_block(text))
         native: Json = {"blocks": blocks} if any("thinking" in block["type"] for block in blocks) else {}
-        if self._signed_since > self.request.stable_since:  # the server refused a signature, and would again
-            native["signedSince"] = self._signed_since
+        if self.signed_since() > self.request.stable_since:  # the server refused a signature, and would again
+            native["signedSince"] = self.signed_since()
         return native or None

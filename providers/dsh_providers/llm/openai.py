@@ -1,24 +1,19 @@
-"""The provider `openai`: OpenAI itself, or any server of Chat Completions."""
+"""The provider `openai`: OpenAI itself, or any server of Chat Completions or Responses."""
 
-from dsh_acp.seams.llm import ModelInfo, Request
-from dsh_acp.text.encoding import Json
+from .catalogue.facts import Facts
+from .provider import vendor_plugin
+from .vendor import CHAT, RESPONSES, Vendor
 
-from .provider import Format, Vendor, vendor_plugin
-
-
-def _thinking(request: Request, wire: Format) -> Json:
-    return {"reasoning_effort": "none" if request.effort == "off" else request.effort} if request.effort else {}
-
+DEFAULTS = Facts(efforts=("off", "low", "medium", "high", "xhigh"))
 
 apply = vendor_plugin(
     Vendor(
         name="openai",
-        prefix="OPENAI",
         url="https://api.openai.com/v1",
-        models=(),
-        unknown=ModelInfo("", efforts=("off", "low", "medium", "high", "xhigh")),
-        wire=lambda path: "chat",
-        thinking=_thinking,
-        key_optional=True,
+        models=("gpt-6.2-sol", "gpt-6.3-astra", "gpt-6.1-terra", "gpt-6-luna"),
+        prices="openai",
+        wire=lambda address: RESPONSES if f".{address.host}".endswith(".api.openai.com") else CHAT,
+        defaults=DEFAULTS,
+        generic=True,
     )
 )

@@ -6,75 +6,137 @@ import contextlib
 import os
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import anyio
 
-from dsh_acp.agent.agent import Agent
-from dsh_acp.agent.events import OPENED
 from dsh_acp.agent.models import MODELS
 from dsh_acp.credentials import find_key, is_sendable
 from dsh_acp.errors import AuthRequired, DshError, UsageError
 from dsh_acp.home import HOME
-from dsh_acp.kernel import Context, Plugin, plugin
-from dsh_acp.seams.llm import Delta, ModelInfo, Reply, Request
-from dsh_acp.text.encoding import Json
+from dsh_acp.kernel import Context, KernelError, Plugin, plugin
+from dsh_acp.seams.llm import Delta, LlmError, ModelInfo, Price, Reply, Request
 
 from .config import ServerConfig
-from .truncation import warn_of_truncation
+from .vendor import Vendor
 
 if TYPE_CHECKING:
     from .address import Address
+    from .catalogue.catalogue import Catalogue
     from .client import Client
-    from .quirks import Habit
+    from .key_command import KeyCommand
 
-Format = Literal["chat", "messages"]
-WARM_UP_DELAY = 0.5  # seconds: after the editor has its answer, and before a person has typed a prompt
-
-
-class Vendor(NamedTuple):
-    name: str
-    prefix: str  # of its variables
-    url: str
-    models: tuple[ModelInfo, ...]
-    unknown: ModelInfo
-    wire: Callable[[str], Format]  # by the base URL's path
-    thinking: Callable[[Request, Format], Json]  # the fields of a request that set its effort
-    habits: frozenset[Habit] = frozenset()
-    key_optional: bool = False  # once a base URL is set
+LEARN_TIMEOUT = 3  # seconds that the server's list of models is waited for, when only a price depends on it
 
 
 class HttpProvider:
-    def __init__(self, vendor: Vendor, config: ServerConfig, home: Path) -> None:
-        self.vendor, self.config, self._home = vendor, config, home
+    """Serves the models of one vendor, as a row configures it."""
+
+    def __init__(self, ctx: Context, vendor: Vendor, config: ServerConfig) -> None:
+        self.config = config
         self.name = config.provider.strip() or vendor.name
         if "/" in self.name:
             raise UsageError("provider: the name cannot hold a slash, which parts it from the model's.")
-        # A row for another server must not send it the vendor's key.
-        foreign = self.name != vendor.name and bool(config.base_url.strip())
-        prefix = re.sub(r"\W", "_", self.name.upper()) if foreign else vendor.prefix
-        self.key_variable = config.api_key_env.strip() or f"{prefix}_API_KEY"
-        self._url_source = f"the baseURL of {self.name}" if config.base_url.strip() else f"{prefix}_BASE_URL"
-        self._url = config.base_url.strip() or os.environ.get(self._url_source, "").strip()
-        self._key_optional = foreign or (vendor.key_optional and bool(self._url))
+        base_url = config.base_url.strip()
+        # A row for another server must not send it the vendor's key, nor charge the vendor's prices.
+        foreign = bool(base_url) and self.name != vendor.name
+        if foreign:
+            vendor = vendor._replace(prefix=re.sub(r"\W", "_", self.name.upper()), key_variable="", prices="")
+        prefix = vendor.prefix or vendor.name.upper()
+        self.key_variable = config.api_key_env.strip() or vendor.key_variable or f"{prefix}_API_KEY"
+        self._url_source = f"the baseURL of {self.name}" if base_url else f"{prefix}_BASE_URL"
+        self._url = base_url or os.environ.get(self._url_source, "").strip()
+        any_server = vendor.generic and bool(self._url) and "api.openai.com" not in self._url
+        self.vendor = vendor._replace(models=()) if any_server else vendor
+        self._key_optional = foreign or any_server or vendor.local or bool(vendor.sign_in)
+        self._ctx = ctx
+        self._home = ctx[HOME]
         self._client: Client | None = None
-        self._building = anyio.Lock()
+        self._has_answered = False
+
+    # Models
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        from .catalogue.catalogue import Catalogue
+
+        return Catalogue(self.name, self.vendor, self.config, self._url, self._home)
 
     def models(self) -> Sequence[str]:
-        return [model.id for model in self.config.listed()] or [model.name for model in self.vendor.models]
+        return self.catalogue.short_list()
+
+    def all_models(self) -> Sequence[str]:
+        return self.catalogue.full_list()
 
     def describe(self, model: str) -> ModelInfo:
-        undated = re.sub(r"-\d{8}$", "", model)
-        known = next((each for each in self.vendor.models if each.name == undated), self.vendor.unknown)
-        return self.config.describe(model, known)
+        return self.catalogue.describe(model)
+
+    def price(self, model: str, prompt_tokens: int, time: float) -> Price | None:
+        return self.catalogue.price(model, prompt_tokens, time)
+
+    async def learn(self, model: str | None = None) -> None:
+        await self.catalogue.load_prices()
+        if model and not self.describe(model).price:
+            with anyio.move_on_after(LEARN_TIMEOUT):
+                await self._refresh_if_stale()
+
+    async def refresh(self) -> None:
+        key = await self._key()
+        client = await self._new_client()  # of its own, so that no request of a turn loses its open connection
+        try:
+            self.catalogue.store_listing(await client.list_models(key))
+        finally:
+            await client.close()
+
+    async def _refresh_if_stale(self) -> None:
+        if self.catalogue.listing.is_stale():
+            with contextlib.suppress(DshError):
+                await self.refresh()
+
+    # Keys
+
+    def takes_key(self) -> bool:
+        return not (self.vendor.local or self.config.api_key_command)
+
+    def is_dormant(self) -> bool:
+        """Credentials for a cloud, or a server on the usual port, may be there for other work."""
+        if not (self.vendor.local or self.vendor.sign_in):
+            return False
+        if self._url or self.config.models or self.config.api_key_command or self._has_answered:
+            return False
+        with contextlib.suppress(UsageError):
+            return not find_key(self._home, self.key_variable)
+        return True
 
     def missing_key(self) -> str | None:
         try:
-            self._key()
+            if not self.config.api_key_command:
+                self._stored_key()
         except UsageError as error:
             return str(error)
         return None
+
+    async def _key(self) -> str:
+        return await self._key_command.key() if self.config.api_key_command else self._stored_key()
+
+    def _stored_key(self) -> str:
+        variable = self.key_variable
+        login = f"run `dsh login {self.name}`"
+        key = find_key(self._home, variable)
+        if not key and not self._key_optional:
+            raise AuthRequired(f"There is no API key for {self.name}: set {variable}, or {login}.")
+        if not is_sendable(key):
+            raise AuthRequired(f"{variable} holds a line break or a character that no key has: fix it, or {login}.")
+        return key
+
+    @cached_property
+    def _key_command(self) -> KeyCommand:
+        from .key_command import KeyCommand
+
+        return KeyCommand(self.config.api_key_command, self.name, self.config.api_key_ttl_ms / 1000, self._home)
+
+    # Requests
 
     def server(self) -> str:
         return self.address().shown
@@ -82,60 +144,78 @@ class HttpProvider:
     def address(self) -> Address:
         from .address import Address
 
-        return Address(self._url or self.vendor.url, self._url_source)
+        usual = self.vendor.url
+        url = self._url or (usual if isinstance(usual, str) else usual())
+        address = Address(url, self._url_source)
+        if self.vendor.local and not address.path:  # as in OLLAMA_BASE_URL=http://host:11434
+            return Address(f"{url.rstrip('/')}/v1", self._url_source)
+        return address
+
+    def may_be_local(self) -> bool:
+        return self.vendor.local or bool(self._url)
 
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
-        key = self._key()
-        return await (await self._connect()).complete(request, key, on_delta)
+        key = await self._key()
+        client = await self._connect()
+        try:
+            reply = await client.complete(request, key, on_delta)
+        except LlmError as error:
+            if error.status not in (401, 403) or not self.config.api_key_command:
+                raise
+            reply = await client.complete(request, await self._key_command.key(refused=key), on_delta)
+        if not self._has_answered:
+            self._has_answered = True
+            with contextlib.suppress(KernelError):  # the row was unloaded during the request
+                self._ctx.spawn("prices", self.catalogue.load_prices)
+                self._ctx.spawn("list of models", self._refresh_if_stale)
+        return reply
 
     async def check(self, key: str | None = None) -> bool:
-        key = key or self._key()
-        return await (await self._connect()).check(key)
+        key = key or await self._key()
+        client = await self._connect()
+        return await client.check(key)
 
     async def warm_up(self) -> None:
-        """Import and build what the first request needs. Nothing is sent, and that request reports what fails."""
-        await anyio.sleep(WARM_UP_DELAY)
-        with contextlib.suppress(DshError):
+        with contextlib.suppress(DshError):  # the first request reports it
             await self._connect()
+        await self.catalogue.load_prices()
 
     async def close(self) -> None:
         if self._client:
             await self._client.close()
 
-    def _key(self) -> str:
-        variable, login = self.key_variable, f"run `dsh login {self.name}`"
-        key = find_key(self._home, variable)
-        if not key and not self._key_optional:
-            raise AuthRequired(f"There is no API key for {self.name}: set {variable}, or {login}.")
-        if not is_sendable(key):
-            raise AuthRequired(f"{variable} holds a line break or a character that no key has: mend it, or {login}.")
-        return key
+    @cached_property
+    def _connecting(self) -> anyio.Lock:
+        return anyio.Lock()
 
     async def _connect(self) -> Client:
         if self._client is None:
-            async with self._building:
-                # In a thread, so that other sessions and a cancel need not wait for the imports.
-                self._client = self._client or await anyio.to_thread.run_sync(self._build, abandon_on_cancel=True)
+            async with self._connecting:
+                self._client = self._client or await self._new_client()
         return self._client
 
-    def _build(self) -> Client:
-        from .client import Client
+    async def _new_client(self) -> Client:
+        def build() -> Client:
+            from .client import Client
 
-        return Client(self)
+            return Client(self)
+
+        # In a thread, so that other sessions and a cancel need not wait for the imports.
+        return await anyio.to_thread.run_sync(build, abandon_on_cancel=True)
 
 
-def vendor_plugin(vendor: Vendor) -> Plugin:
+def vendor_plugin(vendor: Vendor, *, preset: bool = False) -> Plugin:
     @plugin(inject=[MODELS, HOME], config=ServerConfig)
     def apply(ctx: Context, config: ServerConfig) -> None:
-        provider = HttpProvider(vendor, config, ctx[HOME])
-
-        async def warm_up(agent: Agent) -> None:
-            if agent.model.startswith(f"{provider.name}/"):
-                ctx.spawn("warm-up", provider.warm_up)
-
+        provider = HttpProvider(ctx, vendor, config)
         ctx.effect(f"connections of {provider.name}", provider.close)
-        ctx[MODELS].register(provider)
-        ctx.on(OPENED, warm_up)
-        warn_of_truncation(ctx, provider)
+        if preset and provider.name == vendor.name:
+            ctx[MODELS].register_preset(provider)
+        else:
+            ctx[MODELS].register(provider)
+        if provider.may_be_local():
+            from .truncation import warn_of_truncation
+
+            warn_of_truncation(ctx, provider)
 
     return apply

@@ -8,7 +8,19 @@ from typing import Literal, TypeVar
 T = TypeVar("T")
 
 # A way to write requests that some server needs.
-Habit = Literal["max_completion_tokens", "no stream_options", "all reasoning", "no reasoning", "unsigned"]
+Habit = Literal[
+    "max_completion_tokens",  # in place of max_tokens
+    "no stream_options",
+    "all reasoning",  # every earlier reply has its reasoning, if only an empty one
+    "no reasoning",  # none has
+    "no summaries",  # summaries of the reasoning are not asked for
+    "no cache key",
+    "unsigned",  # sealed reasoning from before this request is left out
+    "short ids",  # the id of a call has nine letters and digits
+    "signed calls",  # each call has a signature
+    "thinking switch",  # an effort goes with `thinking: enabled` or `disabled`
+    "router",  # OpenRouter's fields for the effort and for caching
+]
 
 _REFUSED = "unsupported|not supported|unrecognized|unknown|unexpected|not permitted|not allowed|extra_forbidden"
 
@@ -25,6 +37,12 @@ HABITS: tuple[tuple[str, str, Habit], ...] = (
     ("DeepSeek", r"reasoning_content.{0,80}(passed back|missing)|missing.{0,20}reasoning_content", "all reasoning"),
     ("Groq, Cerebras", _refusal_of(r"reasoning(_content|_details)?\b"), "no reasoning"),
     ("Anthropic", r"signature.{0,80}thinking|thinking.{0,200}(signature|cannot be modified)", "unsigned"),
+    ("OpenAI", "invalid_encrypted_content|encrypted content.{0,120}could not be", "unsigned"),
+    ("OpenAI", "encrypted content is not supported", "no reasoning"),
+    ("OpenAI", "verified to generate reasoning summaries", "no summaries"),
+    ("Azure", _refusal_of("prompt_cache_key"), "no cache key"),
+    ("Mistral", "tool call id.{0,120}length of 9", "short ids"),
+    ("Gemini", "missing a thought_signature", "signed calls"),
 )
 
 # These hold at any status: llama.cpp reports a full context as a 500.
@@ -35,6 +53,10 @@ CONTENT: tuple[tuple[str, str, Literal["overflow", "rejected"]], ...] = (
     ("llama.cpp", "exceeds the available context size|context size has been exceeded", "overflow"),
     ("Anthropic", "prompt is too long|exceed context limit", "overflow"),
     ("Ollama", "prompt too long|exceeds the context length", "overflow"),
+    ("Bedrock", "input is too long", "overflow"),
+    ("xAI", "maximum prompt length", "overflow"),
+    ("Moonshot", "exceeded model token limit", "overflow"),
+    ("Alibaba", "range of input length", "overflow"),
     ("Gemini", "input token count", "overflow"),
     ("LM Studio", "greater than the context length", "overflow"),
     ("SGLang", "longer than the model's context length", "overflow"),
@@ -43,6 +65,9 @@ CONTENT: tuple[tuple[str, str, Literal["overflow", "rejected"]], ...] = (
     ("Azure", "content_filter|content management policy", "rejected"),
     ("Alibaba", "data_inspection_failed", "rejected"),
 )
+
+# An empty account, which OpenAI reports as a 429. No wait helps.
+NO_CREDIT = "insufficient_quota|credit balance is too low|exceeded_current_quota_error"
 
 # Sought only when the request held images.
 IMAGES = r"image|\bvision\b|multi-?modal"

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import re
 import time
+from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Literal
 
 from dsh_acp.text.encoding import from_json, to_json
 
-from .quirks import CONTENT, IMAGES, STATUS_OF_TYPE, matches
+from .quirks import CONTENT, IMAGES, NO_CREDIT, STATUS_OF_TYPE, matches
 
 MAX_BODY = 2**16  # how much of an error is looked at
+NUMBER = r"\d{1,12}(\.\d+)?"
 
 
 class Refusal(Exception):
-    def __init__(self, body: object, status: int | None = None, retry_after: str = "") -> None:
+    """Holds a server's error, and works out what kind of failure it is."""
+
+    def __init__(self, body: object, status: int | None = None, headers: Mapping[str, str] | None = None) -> None:
         """`body` is text or parsed JSON. With no `status`, the one that the body names is taken, if any."""
         if isinstance(body, str):
             try:
@@ -25,7 +29,13 @@ class Refusal(Exception):
         self.status = status or _status_in(body)
         self.words = _words(body)
         self.text = (body if isinstance(body, str) else to_json(body).decode())[:MAX_BODY].lower()
-        self.retry_after = _seconds(retry_after.strip())
+        headers = headers or {}
+        self.retry_after = _retry_after(headers)
+        self._should_retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
+
+    @property
+    def out_of_credit(self) -> bool:
+        return self.status == 402 or bool(re.search(NO_CREDIT, self.text))
 
     def kind(self, model: str, image_share: float) -> Literal["transient", "overflow", "images", "rejected", "fatal"]:
         """`image_share` is how much of the request was images, from 0 to 1."""
@@ -36,7 +46,14 @@ class Refusal(Exception):
         said = re.sub(rf"(?<!\w){re.escape(model.lower())}(?!\w)", "", self.text)  # a model may be named for vision
         if image_share and self.status in (None, 400, 404, 415, 422, 500) and re.search(IMAGES, said):
             return "images"
-        return "transient" if self.status in (None, 408, 429) or (self.status or 0) >= 500 else "fatal"
+        return "transient" if self._may_pass() else "fatal"
+
+    def _may_pass(self) -> bool:
+        if self.out_of_credit:
+            return False
+        if self._should_retry is not None:
+            return self._should_retry
+        return self.status is None or self.status in (408, 409, 429) or self.status >= 500
 
 
 def _words(body: object) -> str:
@@ -62,8 +79,13 @@ def _status_in(body: object) -> int | None:
     return int(code) if re.fullmatch(r"[45]\d\d", code) else STATUS_OF_TYPE.get(str(error.get("type")))
 
 
-def _seconds(retry_after: str) -> float | None:
-    if re.fullmatch(r"\d{1,12}(\.\d+)?", retry_after):
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """The wait that the server asks for, in seconds."""
+    milliseconds = headers.get("retry-after-ms", "").strip()
+    if re.fullmatch(NUMBER, milliseconds):
+        return float(milliseconds) / 1000
+    retry_after = headers.get("retry-after", "").strip()
+    if re.fullmatch(NUMBER, retry_after):
         return float(retry_after)
     try:
         return max(mktime_tz(date) - time.time(), 0) if (date := parsedate_tz(retry_after)) else None

@@ -10,6 +10,8 @@ MAX_STREAM = 256 * 2**20  # a token takes about 300 bytes on the wire
 
 
 class EventStream:
+    """Passes on the data of each event as soon as it is whole."""
+
     def __init__(self, on_data: Callable[[bytes], None]) -> None:
         self.stray = bytearray()  # the lines that are no part of an event: the whole body, if it is no event stream
         self._on_data = on_data
@@ -36,7 +38,9 @@ class EventStream:
             elif line:
                 self._take_field(line)
             else:
-                data, self._data, self._event_size = b"\n".join(self._data).strip(), [], 0
+                data = b"\n".join(self._data).strip()
+                self._data = []
+                self._event_size = 0
                 if data:
                     self._on_data(data)
         if self._size > MAX_STREAM or self._event_size + len(self._line) + len(self.stray) > MAX_EVENT:

@@ -18,6 +18,8 @@ HEADERS = {"user-agent": USER_AGENT, "content-type": "application/json", "accept
 
 
 class Transport:
+    """Sends requests to one server, and words each failure of the connection."""
+
     def __init__(self, address: Address, idle: float) -> None:
         self._address = address
         self._idle = idle
@@ -34,7 +36,8 @@ class Transport:
         if endpoint not in self._urls:
             self._urls[endpoint] = httpx.URL(self._address.url(endpoint))
         timeout = {"connect": CONNECT_TIMEOUT, "read": self._idle, "write": self._idle}
-        method, url = "POST" if body else "GET", self._urls[endpoint]
+        method = "POST" if body else "GET"
+        url = self._urls[endpoint]
         request = httpx.Request(method, url, headers=HEADERS | headers, content=body, extensions={"timeout": timeout})
         with self._reporting():
             return await self._pool.handle_async_request(request)
@@ -43,7 +46,8 @@ class Transport:
         """Pass the body to `feed`: each time, all that has arrived."""
         # httpx yields each HTTP chunk alone, however many came in one read. Only the socket knows when none is left.
         socket = response.extensions["network_stream"]
-        receive, arrived = socket.read, bytearray()
+        receive = socket.read
+        arrived = bytearray()
 
         def pass_on() -> None:
             if data := bytes(arrived):

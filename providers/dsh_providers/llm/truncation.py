@@ -16,7 +16,8 @@ def warn_of_truncation(ctx: Context, provider: Provider) -> None:
     warned = WeakSet[Agent]()
 
     async def watch(generation: Generation, send: Next[Generation, Reply]) -> Reply:
-        reply, agent = await send(generation), generation.agent
+        agent = generation.agent
+        reply = await send(generation)
         counted = reply.usage.input if reply.usage else 0
         if generation.provider is provider and counted in WINDOWS and agent not in warned:
             # Reasoning is left out, since many servers drop it.

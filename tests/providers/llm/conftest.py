@@ -12,9 +12,11 @@ from dsh_acp.home import HOME
 from dsh_acp.kernel import kernel
 from dsh_acp.seams.llm import LlmError, Request
 from dsh_acp.session.messages import Message
+from dsh_providers.llm import presets
 from support.model_server import KEY, ModelServer
 
 TOOLS = [{"name": "read", "description": "Read a file.", "parameters": {"type": "object", "properties": {}}}]
+SETTINGS = ("SSL_CERT_", "AWS_", "AZURE_", "GOOGLE_", "GCE_", "CLOUD_ML_", "ANTHROPIC_")
 
 
 class Talk:
@@ -53,10 +55,13 @@ class Talk:
 
 
 @pytest.fixture
-def server(monkeypatch):
+def server(monkeypatch, tmp_path):
     for name in list(os.environ):
-        if name.upper().endswith(("_PROXY", "_API_KEY", "_CA_BUNDLE")) or name.startswith("SSL_CERT_"):
+        if name.upper().endswith(("_PROXY", "_API_KEY", "_CA_BUNDLE", "_BASE_URL")) or name.startswith(SETTINGS):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
     with ModelServer() as server:
         for name, value in (server.environment | {"ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY}).items():
             monkeypatch.setenv(name, value)
@@ -65,26 +70,32 @@ def server(monkeypatch):
 
 @pytest.fixture
 def connect(server, tmp_path):
-    """`connect(module, model, **config)` mounts that provider on a kernel of its own, and gives a `Talk`."""
+    """`connect(module, model, **config)` mounts that provider on a kernel of its own, and gives a `Talk`.
+
+    A preset's name stands for a module too, and `responses` stands for `openai` in that format.
+    """
     with start_blocking_portal() as portal, ExitStack() as kernels:
 
         def connect(module, model="model", messages=(), **config):
+            if module == "responses":
+                return connect("openai", model, messages, api="responses", **config)
+            apply = getattr(presets, module, None) or import_module(f"dsh_providers.llm.{module}").apply
             ctx = kernels.enter_context(portal.wrap_async_context_manager(kernel()))
 
             async def mount():
                 ctx.provide(HOME, tmp_path)
                 ctx.mount(models.apply)
-                fiber = ctx.mount(import_module(f"dsh_providers.llm.{module}").apply, config)
+                fiber = ctx.mount(apply, config)
                 await ctx.settle()
                 if fiber.error:
                     raise fiber.error
-                return ctx.get(MODELS).all()[0]
+                return ctx.get(MODELS).all(dormant=True)[0]
 
             return Talk(portal, portal.call(mount), model, messages)
 
         yield connect
 
 
-@pytest.fixture(params=["deepseek", "openai", "anthropic"])
+@pytest.fixture(params=["deepseek", "openai", "anthropic", "responses"])
 def talk(request, connect):
     return connect(request.param)

@@ -67,7 +67,7 @@ def test_a_server_that_does_not_stream(talk, server):
 def test_deepseek_counts_its_cache_hits(connect, server):
     usage = {"prompt_tokens": 90, "completion_tokens": 3, "prompt_cache_hit_tokens": 64}
     server.script = [stream(chunk("stop", content="Hi") | {"usage": usage})]
-    assert connect("deepseek").ask().usage == (90, 3, 64)
+    assert connect("deepseek").ask().usage == (90, 3, 64, 0)
 
 
 @pytest.mark.parametrize("field", ["reasoning_content", "reasoning"])

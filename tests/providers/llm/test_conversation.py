@@ -13,7 +13,7 @@ from dsh_acp.session.messages import Image, ToolCall
 from support.model_server import Raw, chunk, event, stream
 
 PICTURE = (Image("image/png", "cGljdHVyZQ=="),)
-VENDORS = ["deepseek", "openai", "anthropic"]
+VENDORS = ["deepseek", "openai", "anthropic", "responses"]
 
 
 def reads(*ids, **more):
@@ -24,16 +24,24 @@ def unmarked(request):
     return json.loads(request.raw.replace(b',"cache_control":{"type":"ephemeral"}', b""))
 
 
+def history(body):
+    return body.get("messages") or body["input"]
+
+
 def ids_in(request):
     """Those of the calls, and those that the results name."""
     text = request.raw.decode()
+    if "input" in request.body:
+        kinds = ("function_call", "function_call_output")
+        return tuple([item["call_id"] for item in history(request.body) if item.get("type") == kind] for kind in kinds)
     return re.findall(r'"id":"(.*?)"', text), re.findall(r'"tool_(?:call|use)_id":"(.*?)"', text)
 
 
 def test_a_whole_reply(talk, server):
-    server.script = [reads("a", "b", text="Lóok 你好", reasoning="Think.", usage=Usage(100, 7, 60))]
+    server.script = [reads("a", "b", text="Lóok 你好", reasoning="Think.", usage=Usage(100, 7, 60, 30))]
     reply = talk.ask()
-    assert (reply.text, reply.reasoning, reply.finish, reply.usage) == ("Lóok 你好", "Think.", "stop", (100, 7, 60))
+    assert (reply.text, reply.reasoning, reply.finish) == ("Lóok 你好", "Think.", "stop")
+    assert reply.usage == Usage(100, 7, 60, 30)
     assert [(call.name, call.arguments) for call in reply.calls] == [("read", '{"file_path": "é.txt"}')] * 2
     assert "".join(delta.text for delta in talk.deltas) == "Think.Lóok 你好"
 
@@ -49,7 +57,8 @@ def test_each_request_extends_the_last_on_one_connection(talk, server):
     for text in ("One.", None, "Meanwhile.", "Two."):
         talk.ask(text, result=("Seen.", PICTURE))
     for before, after in itertools.pairwise(map(unmarked, server.requests)):
-        assert after | {"messages": after["messages"][: len(before["messages"])]} == before
+        del history(after)[len(history(before)) :]
+        assert after == before
     assert len({request.port for request in server.requests}) == 1
 
 
@@ -75,11 +84,11 @@ def test_a_history_suits_any_other_provider(connect, server, first, second):
     server.script = [Reply("\n", "Hm.", odd)]
     reply = writer.ask(" ", result=("", ()))
     writer.ask(None)
-    connect(second, messages=writer.messages).ask()
+    connect(second, "another", writer.messages).ask()
     assert ids_in(server.last) == ([call.id for call in reply.calls],) * 2
     sent = server.last.raw.decode()
     assert re.findall(r'"name":"(.*?)"', sent) == ["read", "functions_read", "unnamed"]
-    assert not re.search(r'NaN|signature|"text":"(\\n| )*"', sent)
+    assert not re.search(r'NaN|signature|sealed|"text":"(\\n| )*"', sent)
     assert sent.count('"reasoning_content"') == (2 if second == "deepseek" else 0)
 
 
@@ -87,7 +96,7 @@ def test_a_blank_reply_in_the_history_is_not_sent_blank(talk, server):
     talk.add("user", "Hi.")
     talk.add("assistant", " ")
     talk.ask()
-    assert "(empty)" in str(server.last.body["messages"][-2])
+    assert "(empty)" in str(history(server.last.body)[-2])
 
 
 def test_images_reach_the_model(talk, server):
@@ -110,7 +119,7 @@ def test_a_model_without_vision_gets_a_note(connect, server, vendor):
 def test_a_request_without_tools_or_a_system_prompt_has_neither(talk, server):
     talk.ask("lone \ud800", tools=[], system="")
     assert not {"tools", "system"} & set(server.last.body)
-    assert [message["role"] for message in server.last.body["messages"]] == ["user"]
+    assert [message["role"] for message in history(server.last.body)] == ["user"]
     assert b"lone ?" in server.last.raw
 
 

@@ -28,7 +28,7 @@ def chat(connect):
 
 
 def test_statuses(talk, server):
-    kinds = {"transient": [408, 429, 500, 503, 529], "fatal": [400, 401, 402, 403, 404, 409, 422], "overflow": [413]}
+    kinds = {"transient": [408, 409, 429, 500, 503, 529], "fatal": [400, 401, 402, 403, 404, 422], "overflow": [413]}
     for kind, statuses in kinds.items():
         for status in statuses:
             server.script = [failure(status, "its own words")]
@@ -143,6 +143,28 @@ def test_retry_after(chat, server):
     values = ["7", "0.5", formatdate(time.time() + 1000, usegmt=True), formatdate(0, usegmt=True), "soon", "nan", "-1"]
     server.script = [failure(429, "wait", retry_after=value) for value in values]
     assert [chat.fail().retry_after for _ in values] == [7, 0.5, pytest.approx(1000, abs=60), 0, None, None, None]
+
+
+def test_the_headers_that_the_makers_clients_obey(talk, server):
+    server.script = [
+        failure(400, "again", x_should_retry="true"),
+        failure(500, "never", x_should_retry="false"),
+        failure(429, "wait", retry_after="9", retry_after_ms="250"),
+    ]
+    assert [talk.fail().kind, talk.fail().kind, talk.fail().retry_after] == ["transient", "fatal", 0.25]
+
+
+def test_an_empty_account_is_not_tried_again(chat, server):
+    server.script = [document({"error": {"message": "Quota exceeded", "code": "insufficient_quota"}}, 429)]
+    error = chat.fail()
+    assert error.kind == "fatal" and "Add credit" in str(error)
+
+
+def test_a_refusal_keeps_its_reason(connect, server):
+    details = {"type": "refusal", "category": "cyber", "explanation": "It looks like malware."}
+    server.script = [stream({"type": "message_delta", "delta": {"stop_reason": "refusal", "stop_details": details}})]
+    reply = connect("anthropic").ask()
+    assert (reply.finish, reply.text) == ("refusal", "The request was refused (cyber): It looks like malware.")
 
 
 @pytest.mark.parametrize("status", [200, 400])

@@ -73,7 +73,7 @@ def test_the_prompt_counts_what_was_cached(talk, server):
     usage = {"input_tokens": 5, "cache_creation_input_tokens": 20, "cache_read_input_tokens": 100, "output_tokens": 1}
     start = {"type": "message_start", "message": {"usage": usage}}
     server.script = [stream(start, {"type": "ping"}, *ending(output_tokens=9, input_tokens=None))]
-    assert talk.ask().usage == (125, 9, 100)
+    assert talk.ask().usage == (125, 9, 100, 20)
 
 
 def test_a_server_that_does_not_stream(talk, server):

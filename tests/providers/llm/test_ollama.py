@@ -1,5 +1,6 @@
-"""Both wire formats on a real Ollama. docs/models.md says how to run this."""
+"""Each wire formats on a real Ollama. docs/models.md says how to run this."""
 
+import json
 import os
 
 import pytest
@@ -11,7 +12,7 @@ PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+
 pytestmark = pytest.mark.skipif(not URL, reason="DSH_TEST_OLLAMA_URL names no Ollama server")
 
 
-@pytest.fixture(params=["openai", "anthropic"])
+@pytest.fixture(params=["openai", "anthropic", "responses"])
 def talk(request, connect):
     return connect(request.param, MODEL, baseURL=f"{URL}/v1", maxTokens=24)
 
@@ -37,6 +38,19 @@ def test_a_history_with_calls_reaches_the_model(talk):
         return talk.ask("What does it say?").usage.input
 
     assert prompt_tokens("word " * 101) - prompt_tokens("word ") == 100
+
+
+@pytest.mark.skipif(not os.environ.get("DSH_TEST_OLLAMA_CALLS"), reason="the smallest model cannot call a tool")
+def test_a_call_and_its_result(talk):
+    parameters = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    tools = [{"name": "get_weather", "description": "Get the weather in a city.", "parameters": parameters}]
+    for _ in range(6):  # Ollama samples at temperature 1 in OpenAI's formats, and a small model often misses
+        talk.messages.clear()
+        reply = talk.ask("Get the weather in Paris.", tools=tools, max_tokens=48, result=("It is 17 degrees.", ()))
+        if reply.calls:
+            break
+    assert [(call.name, json.loads(call.arguments)) for call in reply.calls] == [("get_weather", {"city": "Paris"})]
+    assert talk.ask(None, tools=tools, max_tokens=3).usage.input > reply.usage.input + reply.usage.output
 
 
 def test_an_unknown_model(talk):

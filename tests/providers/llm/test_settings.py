@@ -26,8 +26,11 @@ ADAPTIVE = {"type": "adaptive", "display": "summarized"}
         ("openai", "gpt", "off", {"reasoning_effort": "none"}),
         ("anthropic", "claude-sonnet-5", None, {"thinking": ADAPTIVE}),
         ("anthropic", "claude-sonnet-5", "low", {"thinking": ADAPTIVE, "output_config": {"effort": "low"}}),
-        ("anthropic", "claude-haiku-4-5-20251001", "high", {"thinking": {"type": "enabled", "budget_tokens": 16_000}}),
+        ("anthropic", "claude-haiku-4-5-20251001", "high", {"thinking": {"type": "enabled", "budget_tokens": 24_576}}),
         ("anthropic", "claude-haiku-4-5", None, {}),
+        ("anthropic", "claude-haiku-5-5", None, {"thinking": ADAPTIVE}),
+        ("anthropic", "claude-sonnet-5-5", "off", {"thinking": {"type": "between_tools"}}),
+        ("anthropic", "claude-opus-4-6", None, {}),
         ("anthropic", "local", None, {}),
     ],
 )
@@ -183,8 +186,8 @@ def test_a_ca_bundle(connect, monkeypatch, tmp_path):
 
 def test_imports_stay_light():
     code = """if True:
-        import sys, dsh_providers.llm.deepseek, dsh_providers.llm.anthropic, dsh_providers.llm.openai
-        print(sorted({"httpx", "pydantic"} & set(sys.modules)))
-        import dsh_providers.llm.client
+        import sys, dsh_providers.llm.deepseek, dsh_providers.llm.presets, dsh_providers.llm.catalogue.catalogue
+        print(sorted({"httpx", "pydantic", "genai_prices", "botocore"} & set(sys.modules)))
+        import dsh_providers.llm.client, dsh_providers.llm.chat
         print(sorted({"httpx", "click", "rich", "pygments"} & set(sys.modules)))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["[]", "['httpx']"]

@@ -1,0 +1,1 @@
+"""What is known of models: their windows, limits, efforts and prices."""
