@@ -32,6 +32,13 @@ class SessionNotFound(UsageError):
         super().__init__(f"There is no session {session_id!r}. `dsh sessions list` shows those that exist.")
 
 
+class SessionClosed(UsageError):
+    """Work was given to a session after it was closed."""
+
+    def __init__(self, session_id: str) -> None:
+        super().__init__(f"Session {session_id} is closed. Open it again to go on.")
+
+
 class ToolError(DshError):
     """Fails one call. The model gets the code and the message, which should say what to do next."""
 

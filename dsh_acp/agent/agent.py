@@ -1,46 +1,56 @@
-"""One conversation: its log, its inbox, its scope, and the turns that it takes."""
+"""Runs one conversation."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Literal
 
 import anyio
 
-from dsh_acp.errors import DshError, StoreError
-from dsh_acp.kernel import Context, Key, Scope
-from dsh_acp.seams.approval import User
+from dsh_acp.errors import DshError, SessionClosed, StoreError
+from dsh_acp.kernel import Context, Key, Scope, Signal
+from dsh_acp.seams.approval import Nobody, User
 from dsh_acp.seams.documents import Workspace
 from dsh_acp.seams.store import Writer
+from dsh_acp.session.events import SettingsChanged, StopReason, TurnEnded, TurnStarted
 from dsh_acp.session.folds import Settings
 from dsh_acp.session.log import Session
 from dsh_acp.session.structure import close_step
 from dsh_acp.text.encoding import Json
 
-from .events import APPENDED, CANCELLED, NOTICE, Notice
-from .inbox import Inbox, Input, Outcome, Ticket
+from .draft import Draft
+from .events import APPENDED, CANCELLED, NOTICE, Notice, Severity
+from .inbox import Inbox, Input, Ticket
 from .modes import MODES, Mode
 
-FLUSH_DEADLINE = 30  # seconds
+FLUSH_TIMEOUT = 30  # seconds
 log = logging.getLogger("dsh")
 
 
 class Agent:
+    """Takes the turns of one session, and writes its log. It does not know who watches."""
+
     def __init__(
-        self, ctx: Context, session: Session, writer: Writer, workspace: Workspace, user: User, parent: Agent | None
+        self, ctx: Context, session: Session, writer: Writer, workspace: Workspace, parent: Agent | None
     ) -> None:
-        self.session, self.workspace, self.user, self.parent = session, workspace, user, parent
         self.id = session.id
+        self.session = session
+        self.workspace = workspace
+        self.parent = parent
         self.scope = Scope()
         self.ctx = ctx.within(self.scope)
-        self.inbox = Inbox()
-        self.closed = False
-        self.stored = 0  # how many events the store has
+        self.inbox = Inbox(session)
+        self.draft = Draft(session)
+        self.user: User = Nobody()
         self.mcp_servers: Sequence[Json] = ()
-        self._writer, self._flushing = writer, anyio.Lock(fast_acquire=True)
+        self.closed = False
+        self.running = False
+        self.stored = 0  # how many events the store has
+        self._prompted = False
+        self._writer = writer
+        self._flushing = anyio.Lock(fast_acquire=True)
         self._turn: anyio.CancelScope | None = None
-        self._idle: anyio.Event | None = None
+        self._stopped = Signal()
         session.on_append = lambda event: self.ctx.emit(APPENDED, (self, event))
 
     @property
@@ -49,116 +59,162 @@ class Agent:
 
     @property
     def root(self) -> Agent:
-        """The agent that the user talks to."""
+        """Return the agent that the user talks to."""
         return self.parent.root if self.parent else self
 
     @property
     def mode(self) -> Mode:
-        """A subagent has its parent's mode, as it is now."""
+        """Return the permission mode. A subagent has its parent's, as it is now."""
         return MODES[self.root.settings["mode"]]
 
     @property
     def model(self) -> str:
         return str(self.settings["model"])
 
-    def configure(self, **settings: object) -> None:
-        if changed := {key: value for key, value in settings.items() if value not in (None, self.settings.get(key))}:
-            self.session.append("session/settings", **changed)
+    @property
+    def worth_storing(self) -> bool:
+        """Say whether the log belongs in the store. A session with no prompt leaves nothing behind."""
+        return self._prompted or self.stored > 0
 
-    def submit(self, prompt: Input) -> Ticket:
+    def configure(self, **settings: object) -> None:
+        changed = {key: value for key, value in settings.items() if value not in (None, self.settings.get(key))}
+        if changed:
+            self.session.append(SettingsChanged.type, **changed)
+
+    def submit(self, prompt: Input, *, face: str = "") -> Ticket:
         """Queue a prompt. It joins the open turn at its next step, or opens a turn."""
-        ticket = Ticket(prompt)
-        self.inbox.waiting.append(ticket)
-        if self._idle is None:
-            self._idle = anyio.Event()
+        if self.closed:
+            raise SessionClosed(self.id)
+        self._prompted = True
+        ticket = self.inbox.add_prompt(prompt, face)
+        if not self.running:
+            self.running = True
             self.ctx.spawn(f"turns of {self.id}", self._take_turns)
         return ticket
 
-    def tell(self, text: str, source: str) -> None:
-        """Have the model told something at its next step, without opening a turn for it."""
-        self.inbox.notes.append(Input.of(text, source))
+    def tell(self, text: str, source: str, *, answers: str = "") -> None:
+        """Tell the model something at its next step, without opening a turn. It may be a call's late answer."""
+        self.inbox.add_note(text, source, answers)
 
-    def notify(self, text: str, severity: Literal["info", "warning", "error"] = "info") -> None:
+    def notify(self, text: str, severity: Severity = "info") -> None:
         """Show the user something that is not part of the conversation."""
         self.ctx.emit(NOTICE, Notice(text, severity))
 
     def cancel(self) -> None:
         """End the open turn, and drop the prompts that wait. Later prompts are not touched."""
-        self._drop_waiting()
+        self._release(self.inbox.waiting)
         if self._turn:
             self._turn.cancel()
         self.ctx.emit(CANCELLED, self)
 
-    def withdraw(self, ticket: Ticket) -> None:
-        """Cancel one prompt. If a turn has claimed it, that turn ends."""
-        if ticket in self.inbox.waiting:
-            self.inbox.waiting.remove(ticket)
-            ticket.settle(Outcome("cancelled", len(self.session.events)))
-        elif ticket in self.inbox.claimed and self._turn:
+    def withdraw(self, queued: int) -> None:
+        """Take back the prompt that was accepted at this seq. If a turn has claimed it, that turn ends."""
+        if self._turn and any(ticket.input.queued == queued for ticket in self.inbox.claimed):
             self._turn.cancel()
+            return
+        self.inbox.drop([queued], withdrawn=True)
+        self._release([ticket for ticket in self.inbox.waiting if ticket.input.queued == queued])
+
+    async def until_idle(self) -> None:
+        await self._stopped.until(lambda: not self.running)
 
     async def flush(self) -> None:
         """Make the log durable, or raise `StoreError`. What could not be written is kept for the next try."""
-        with anyio.move_on_after(FLUSH_DEADLINE, shield=True):
+        with anyio.move_on_after(FLUSH_TIMEOUT, shield=True):
             async with self._flushing:
-                if pending := self.session.events[self.stored :]:
-                    await self._writer.append(pending)
-                    self.stored += len(pending)
+                await self._write_pending()
             return
-        raise StoreError(f"The session's log could not be written within {FLUSH_DEADLINE} seconds.")
+        raise StoreError(f"The session's log could not be written within {FLUSH_TIMEOUT} seconds.")
 
-    async def close(self) -> None:
+    def stop(self) -> None:
+        """End the turn, and refuse further prompts. Those that wait stay in the log, for when it is opened again."""
         self.closed = True
         self.cancel()
+
+    async def close(self) -> None:
+        """Stop, end all that the session runs, and give up its log."""
+        self.stop()
         with anyio.CancelScope(shield=True):
-            if self._idle:
-                await self._idle.wait()
+            await self.until_idle()
             await self.scope.close()
+            self.session.sealed = True
             try:
-                if self.stored:  # a session with no prompt leaves nothing behind
+                if self.worth_storing:
                     await self.flush()
             finally:
                 await self._writer.close()
 
-    def _drop_waiting(self) -> None:
-        for ticket in list(self.inbox.waiting):
-            self.withdraw(ticket)
+    async def _write_pending(self) -> None:
+        pending = self.session.events[self.stored :]
+        if not pending:
+            return
+        try:
+            await self._writer.append(pending)
+        except DshError:
+            raise
+        except Exception as error:  # a plugin's store may raise anything
+            raise StoreError(f"The session's log could not be written: {type(error).__name__}: {error}") from error
+        self.stored += len(pending)
+
+    def _release(self, tickets: list[Ticket]) -> None:
+        """Answer prompts that no turn has claimed."""
+        self._drop(tickets)
+        for ticket in list(tickets):
+            self.inbox.waiting.remove(ticket)
+            ticket.settle("cancelled", len(self.session.events))
+
+    def _drop(self, tickets: list[Ticket]) -> None:
+        if not self.closed:
+            self.inbox.drop(ticket.input.queued for ticket in tickets)
 
     async def _take_turns(self) -> None:
         try:
             while self.inbox.waiting:
                 await self._take_turn()
         finally:
-            self._drop_waiting()
-            assert self._idle
-            self._idle.set()
-            self._idle = None
+            self._release(self.inbox.waiting)
+            self.running = False
+            self._stopped.notify()
 
     async def _take_turn(self) -> None:
-        first, reason = self.session.append("turn/start").seq, "cancelled"
-        failure: Exception | None = None
+        first_seq = self.session.log(TurnStarted()).seq
+        ending: StopReason | DshError = "cancelled"
         try:
             with anyio.CancelScope() as self._turn:
-                reason = await self.ctx[LOOP](self)
+                ending = await self.ctx[LOOP](self)
             if self._turn.cancel_called:
-                reason = "cancelled"
+                ending = "cancelled"
+        except anyio.get_cancelled_exc_class():  # not by the user: the host is unloading
+            self.closed = True
+            raise
         except DshError as error:
-            failure = error
+            ending = error
         except Exception as error:
             log.exception("A turn failed")
-            failure = DshError(f"The turn failed: {type(error).__name__}: {error}")
+            ending = DshError(f"The turn failed: {type(error).__name__}: {error}")
         finally:
             self._turn = None
-            close_step(self.session, "The turn failed" if failure else "The user cancelled the turn")
-            self.session.append("turn/end", stopReason="error" if failure else reason, error=failure and str(failure))
-            try:
-                await self.flush()
-            except StoreError as error:
-                failure = failure or error
-            if failure and not self.inbox.claimed:  # the loop failed before its claim, and would do so for ever
-                self.inbox.claim()
-            while self.inbox.claimed:
-                self.inbox.claimed.pop(0).settle(failure or Outcome(reason, first))
+            await self._end_turn(ending, first_seq)
+
+    async def _end_turn(self, ending: StopReason | DshError, first_seq: int) -> None:
+        failed = isinstance(ending, DshError)
+        if failed and not self.inbox.claimed:  # the loop failed before its claim, and would do so for ever
+            self.inbox.claim()
+        close_step(self.session, "The turn failed" if failed else "The user cancelled the turn")
+        if ending != "max_turn_requests":  # what its last step claimed goes with the next turn
+            self._drop(self.inbox.claimed)
+        if isinstance(ending, DshError):
+            self.session.log(TurnEnded(stop_reason="error", error=str(ending)))
+        else:
+            self.session.log(TurnEnded(stop_reason=ending))
+        try:
+            await self.flush()
+        except DshError as error:
+            ending = ending if failed else error
+        while self.inbox.claimed:
+            self.inbox.claimed.pop(0).settle(ending, first_seq)
 
 
-LOOP = Key[Callable[[Agent], Awaitable[str]]]("agent-loop", "Takes the steps of one turn, and returns its stop reason.")
+LOOP = Key[Callable[[Agent], Awaitable[StopReason]]](
+    "agent-loop", "Takes the steps of one turn, and returns its stop reason."
+)

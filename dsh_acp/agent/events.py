@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from dsh_acp.kernel import Bail, Emit, Parallel, Serial, Waterfall
 from dsh_acp.seams.llm import Delta, LlmError, Provider, Reply, Request
+from dsh_acp.session.events import StopReason
 from dsh_acp.session.log import Event
 from dsh_acp.text.encoding import Json
 
@@ -16,15 +17,19 @@ from .tools import Call, Result
 if TYPE_CHECKING:
     from .agent import Agent
 
+Severity = Literal["info", "warning", "error"]
+
 
 class Step(NamedTuple):
+    """Describes the step that is about to be taken."""
+
     agent: Agent
     inputs: list[Input]
-    owed: bool  # the model has yet to see the results of its calls
+    results_pending: bool  # the model has yet to see the results of its calls
 
 
 class Header(NamedTuple):
-    """All of a request but its messages."""
+    """Holds all of a request but its messages."""
 
     agent: Agent
     model: str  # `provider/model`
@@ -35,6 +40,8 @@ class Header(NamedTuple):
 
 
 class Generation(NamedTuple):
+    """Describes one call to a model."""
+
     agent: Agent
     provider: Provider
     request: Request
@@ -43,25 +50,29 @@ class Generation(NamedTuple):
 
 
 class RequestFailure(NamedTuple):
+    """Describes a request that failed, and that a plugin may repair."""
+
     agent: Agent
     error: LlmError
     attempt: int  # from 1
 
 
 class Notice(NamedTuple):
+    """Tells the user something that is not part of the conversation."""
+
     text: str
-    severity: Literal["info", "warning", "error"] = "info"
+    severity: Severity = "info"
 
 
 OPENED = Parallel["Agent"]("agent/opened", "An agent was created or loaded. Register what is its alone here.")
-STEP = Waterfall[Step, Step | str]("agent/step", "Wraps a whole step. Returns the next one, or the turn's stop reason.")
+STEP = Waterfall[Step, Step | StopReason]("agent/step", "Wraps a step. Returns the next one, or the stop reason.")
 PRE_STEP = Waterfall[Step, list[Input] | None](
     "agent/pre-step", "Returns the input to log before a step, or None to end the turn without the step."
 )
 REQUEST = Waterfall[Header, Header]("agent/request", "Settles a request's model, system prompt and tools.")
 STREAM = Waterfall[Generation, Reply]("llm/stream", "Wraps a call to the model.")
 REQUEST_FAILED = Serial[RequestFailure, bool](
-    "agent/request-failed", "Return True after mending the history, and the request is derived and sent again."
+    "agent/request-failed", "Return True after repairing the history, and the request is derived and sent again."
 )
 PRE_EXECUTE = Waterfall[Call, None]("tools/pre-execute", "Checks a call. Raise `ToolError` to refuse it.")
 EXECUTE = Waterfall[Call, Result]("tools/execute", "Wraps the run of a call that was let through.")

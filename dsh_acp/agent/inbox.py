@@ -1,19 +1,25 @@
-"""A session's queue of input that the model has not seen."""
+"""Queues the input that the model has not seen. The log holds each input from the moment that it is accepted."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import anyio
 
-from dsh_acp.session.messages import text_block, typed_text
-from dsh_acp.text.encoding import Json
+from dsh_acp.session.content import Block, text_block, typed_text
+from dsh_acp.session.events import InputDropped, InputQueued, StopReason, UserMessage
+from dsh_acp.session.folds import PendingInputs
+from dsh_acp.session.log import Session
 
 
 class Input(NamedTuple):
-    content: list[Json]  # blocks of type `text`, `image` or `file`
+    """Carries a message for the model."""
+
+    content: list[Block]
     source: str = "user"  # or the name of the plugin that speaks
     topic: str | None = None  # a later input on the same topic outdates this one
+    queued: int | None = None  # the seq at which the inbox accepted it
 
     @classmethod
     def of(cls, text: str, source: str = "user", topic: str | None = None) -> Input:
@@ -25,7 +31,9 @@ class Input(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    stop_reason: str  # `end_turn`, `max_tokens`, `max_turn_requests`, `refusal` or `cancelled`
+    """Says how the turn ended that took a prompt."""
+
+    stop_reason: StopReason
     first_seq: int  # where the turn starts in the log
 
 
@@ -34,38 +42,87 @@ class Ticket:
 
     def __init__(self, input: Input) -> None:
         self.input = input
+        self.first_seq = 0  # where its turn starts in the log, once that has ended
         self._settled = anyio.Event()
-        self._outcome: Outcome | Exception
+        self._ending: StopReason | Exception
 
-    def settle(self, outcome: Outcome | Exception) -> None:
-        self._outcome = outcome
+    def settle(self, ending: StopReason | Exception, first_seq: int) -> None:
+        self._ending = ending
+        self.first_seq = first_seq
         self._settled.set()
 
     async def wait(self) -> Outcome:
         await self._settled.wait()
-        if isinstance(self._outcome, Exception):
-            raise self._outcome
-        return self._outcome
+        if isinstance(self._ending, Exception):
+            raise self._ending
+        return Outcome(self._ending, self.first_seq)
 
 
 class Inbox:
-    def __init__(self) -> None:
+    """Hands pending input to turns.
+
+    A prompt with a ticket opens a turn or joins one. A prompt without one, which a kill or a limit left behind, goes
+    with the next turn that somebody opens. A note goes with the next step.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self.waiting: list[Ticket] = []
         self.claimed: list[Ticket] = []  # by the open turn
-        self.notes: list[Input] = []  # these join the next step, but open no turn
+
+    @property
+    def pending(self) -> dict[int, InputQueued]:
+        return self._session.fold(PendingInputs).by_seq
+
+    def add_prompt(self, prompt: Input, face: str) -> Ticket:
+        queued = InputQueued(source=prompt.source, content=prompt.content, topic=prompt.topic or "", face=face)
+        ticket = Ticket(prompt._replace(queued=self._session.log(queued).seq))
+        self.waiting.append(ticket)
+        return ticket
+
+    def add_note(self, text: str, source: str, answers: str) -> None:
+        note = InputQueued(source=source, content=[text_block(text)], note=True, answers=answers)
+        if all(vars(note) != vars(other) for other in self.pending.values()):
+            self._session.log(note)
 
     def has_prompt(self) -> bool:
-        """Whether a prompt may join the open turn. A slash command gets a turn of its own."""
+        """Say whether a prompt may join the open turn. A slash command gets a turn of its own."""
         if not (self.waiting and self.claimed):
             return bool(self.waiting)
         return not any(ticket.input.text.lstrip().startswith("/") for ticket in (self.claimed[0], self.waiting[0]))
 
     def claim(self) -> list[Input]:
+        """Take the prompts for the next step. The first step of a turn also gets those that were left behind."""
         already = len(self.claimed)
+        left_behind = [] if already else self._without_ticket(note=False)
         while self.has_prompt():
             self.claimed.append(self.waiting.pop(0))
-        return [ticket.input for ticket in self.claimed[already:]]
+        return [*left_behind, *(ticket.input for ticket in self.claimed[already:])]
 
-    def take_notes(self) -> list[Input]:
-        notes, self.notes = self.notes, []
-        return notes
+    def notes(self) -> list[Input]:
+        return self._without_ticket(note=True)
+
+    def admit(self, offered: Sequence[Input], admitted: Sequence[Input]) -> None:
+        """Log the input of a step. What was offered, and was neither admitted nor rewritten by a plugin, is dropped."""
+        kept = {each.queued for each in admitted}
+        missing = [each.queued for each in offered if each.queued in self.pending and each.queued not in kept]
+        for each in admitted:
+            rewritten = each.queued is None and each.source == "user" and missing
+            queued = missing.pop(0) if rewritten else each.queued
+            self._session.log(
+                UserMessage(source=each.source, topic=each.topic or "", content=each.content, queued=queued)
+            )
+        self.drop(missing)
+
+    def drop(self, seqs: Iterable[int | None], *, withdrawn: bool = False) -> None:
+        for seq in list(seqs):
+            if seq is not None and seq in self.pending:
+                self._session.log(InputDropped(queued=seq, withdrawn=withdrawn))
+
+    def _without_ticket(self, *, note: bool) -> list[Input]:
+        ticketed = {ticket.input.queued for ticket in (*self.waiting, *self.claimed)}
+        return [
+            Input(list(queued.content), queued.source, queued.topic or None, seq)
+            for seq, queued in self.pending.items()
+            if queued.note == note and seq not in ticketed
+        ]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
+from functools import partial
 
 import anyio
 
 from dsh_acp.kernel import Config, Context, Positive, plugin
 from dsh_acp.seams.llm import Delta, LlmError, Reply, Request
+from dsh_acp.session.events import AssistantMessage, RequestHeader, StepEnded, StepStarted, StopReason
 from dsh_acp.session.history import History
 from dsh_acp.session.structure import close_step
 
@@ -31,7 +32,7 @@ from .pipeline import run_calls
 from .prompt import PROMPT, system_prompt
 from .tools import TOOLS
 
-CUT_SHORT = {
+CUT_SHORT: dict[str, tuple[StopReason, str]] = {
     "length": ("max_tokens", "The reply hit the output limit"),
     "refusal": ("refusal", "The reply was filtered"),
 }
@@ -41,38 +42,39 @@ class LoopConfig(Config):
     max_steps: Positive = 500
 
 
-async def run_turn(config: LoopConfig, agent: Agent) -> str:
-    step = Step(agent, agent.inbox.claim(), owed=False)
+async def run_turn(config: LoopConfig, agent: Agent) -> StopReason:
+    step = Step(agent, agent.inbox.claim(), results_pending=False)
     for _ in range(config.max_steps):
         following = await agent.ctx.waterfall(STEP, step, _take_step)
         if isinstance(following, str):
             return following
         step = following
-    agent.inbox.notes += step.inputs
     return "max_turn_requests"
 
 
-async def _take_step(step: Step) -> Step | str:
-    agent, session = step.agent, step.agent.session
-    if (admitted := await agent.ctx.waterfall(PRE_STEP, step, _admit)) is None:
+async def _take_step(step: Step) -> Step | StopReason:
+    agent = step.agent
+    admitted = await agent.ctx.waterfall(PRE_STEP, step, _admit)
+    if admitted is None:
         return "end_turn"
-    for each in admitted:
-        session.append("user/message", source=each.source, topic=each.topic, content=each.content)
-    session.append("step/start")
+    agent.inbox.admit(step.inputs, admitted)
+    agent.session.log(StepStarted())
     reply = await _ask_model(agent)
     if reply.finish in CUT_SHORT:
         stop_reason, why = CUT_SHORT[reply.finish]
-        close_step(session, why)
+        close_step(agent.session, why)
         return stop_reason
     await run_calls(agent, reply.calls)
-    session.append("step/end")
+    agent.session.log(StepEnded())
 
     await anyio.lowlevel.checkpoint_if_cancelled()  # a prompt sent after a cancel is not this turn's
     inputs = agent.inbox.claim()
     if inputs or reply.calls:
-        return Step(agent, inputs, owed=bool(reply.calls))
+        return Step(agent, inputs, results_pending=bool(reply.calls))
     more = await agent.ctx.serial(TURN_STOPPING, agent)
-    return "end_turn" if more is None else Step(agent, [Input.of(more, "turn-stopping")], owed=False)
+    if more is None:
+        return "end_turn"
+    return Step(agent, [Input.of(more, "turn-stopping")], results_pending=False)
 
 
 async def generate(generation: Generation) -> Reply:
@@ -81,72 +83,93 @@ async def generate(generation: Generation) -> Reply:
 
 
 def derive_request(history: History) -> Request:
-    """The next request, from the log and nothing else."""
+    """Build the next request, from the log and nothing else."""
     header = history.header
-    model, limit, effort = header["model"].partition("/")[2], header.get("maxTokens"), header.get("effort")
     return Request(
-        model, header["system"], header["tools"], list(history.messages), limit, effort, history.stable_since
+        model=header.model.partition("/")[2],
+        system=header.system,
+        tools=header.tools,
+        messages=list(history.messages),
+        max_tokens=header.max_tokens,
+        effort=header.effort,
+        stable_since=history.stable_since,
     )
 
 
 async def _ask_model(agent: Agent) -> Reply:
-    for attempt in itertools.count(1):
-        await _log_header(agent)
-        try:
-            return await _stream(agent)
-        except LlmError as error:
-            if not await agent.ctx.serial(REQUEST_FAILED, RequestFailure(agent, error, attempt)):
-                raise
-    raise AssertionError
+    attempt = 1
+    try:
+        while True:
+            await _log_header(agent)
+            try:
+                return await _stream(agent)
+            except LlmError as error:
+                if not await agent.ctx.serial(REQUEST_FAILED, RequestFailure(agent, error, attempt)):
+                    raise
+            _show(agent, Delta("restart"))
+            attempt += 1
+    finally:
+        agent.draft.save()  # the user has seen it, although the request failed
+        agent.draft.clear()
 
 
 async def _log_header(agent: Agent) -> None:
     _, info = agent.ctx[MODELS].resolve(agent.model)
     effort = agent.settings.get("effort")
-    tools = [tool.spec for tool in agent.ctx[TOOLS].all()]
-    system = system_prompt(agent.ctx[PROMPT])
-    proposed = Header(agent, agent.model, system, tools, effort if effort in info.efforts else None, info.max_tokens)
-    _, model, system, tools, effort, limit = await agent.ctx.waterfall(REQUEST, proposed, _accept)
-    data = {"model": model, "system": system, "tools": tools, "effort": effort, "maxTokens": limit}
-    logged = agent.session.fold(History).header
-    if any(value != logged.get(key) for key, value in data.items()):
-        agent.session.append("request/header", **data)
+    proposed = Header(
+        agent=agent,
+        model=agent.model,
+        system=system_prompt(agent.ctx[PROMPT]),
+        tools=[tool.spec for tool in agent.ctx[TOOLS].all()],
+        effort=effort if effort in info.efforts else None,
+        max_tokens=info.max_tokens,
+    )
+    final = await agent.ctx.waterfall(REQUEST, proposed, _accept)
+    header = RequestHeader(
+        model=final.model, system=final.system, tools=final.tools, effort=final.effort, max_tokens=final.max_tokens
+    )
+    if vars(header) != vars(agent.session.fold(History).header):
+        agent.session.log(header)
 
 
 async def _stream(agent: Agent) -> Reply:
     history = agent.session.fold(History)
-    model, pieces = history.header["model"], list[Delta]()
-
-    def on_delta(delta: Delta) -> None:
-        if delta.kind == "restart":
-            pieces.clear()
-        pieces.append(delta)
-        agent.ctx.emit(DELTA, delta)
-
+    model = history.header.model
     provider, _ = agent.ctx[MODELS].resolve(model)
     try:
-        reply = await generate(Generation(agent, provider, derive_request(history), on_delta))
+        reply = await generate(Generation(agent, provider, derive_request(history), partial(_show, agent)))
     except anyio.get_cancelled_exc_class():
-        text, reasoning = ("".join(each.text for each in pieces if each.kind == kind) for kind in ("text", "reasoning"))
-        if text or reasoning:
-            agent.session.append("assistant/message", model=model, text=text, reasoning=reasoning, finish="cancelled")
+        draft = agent.draft
+        if draft.text or draft.reasoning:
+            _log_reply(
+                agent, AssistantMessage(model=model, text=draft.text, reasoning=draft.reasoning, finish="cancelled")
+            )
         raise
-    agent.session.append(
-        "assistant/message",
+    message = AssistantMessage(
         model=model,
-        text=reply.text or None,
-        reasoning=reply.reasoning or None,
-        calls=[{key: value for key, value in call._asdict().items() if value is not None} for call in reply.calls]
-        or None,
+        text=reply.text,
+        reasoning=reply.reasoning,
+        calls=[call.wanted() for call in reply.calls],
         finish=reply.finish,
-        usage=reply.usage and reply.usage._asdict(),
+        usage=reply.usage._asdict() if reply.usage else None,
         native=reply.native,
     )
+    _log_reply(agent, message)
     return reply
 
 
+def _show(agent: Agent, delta: Delta) -> None:
+    agent.draft.add(delta)
+    agent.ctx.emit(DELTA, delta)
+
+
+def _log_reply(agent: Agent, message: AssistantMessage) -> None:
+    agent.draft.clear()
+    agent.session.log(message)
+
+
 async def _admit(step: Step) -> list[Input] | None:
-    return [*step.agent.inbox.take_notes(), *step.inputs]
+    return [*step.agent.inbox.notes(), *step.inputs]
 
 
 async def _accept(header: Header) -> Header:

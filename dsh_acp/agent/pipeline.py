@@ -11,8 +11,9 @@ import anyio
 
 from dsh_acp.errors import StoreError, ToolError
 from dsh_acp.kernel import ShapeError, task_group
+from dsh_acp.session.events import CallAnnounced, CallFinished, CallStarted
 from dsh_acp.session.messages import ToolCall
-from dsh_acp.session.structure import NOT_STARTED, close_calls
+from dsh_acp.session.structure import NOT_STARTED, UNSETTLED, close_calls
 from dsh_acp.text.encoding import Json, from_json
 from dsh_acp.text.excerpts import first_line
 
@@ -20,13 +21,14 @@ from .agent import Agent
 from .events import EXECUTE, POST_EXECUTE, PRE_EXECUTE
 from .tools import TOOLS, Call, Intent, Result, Tool
 
-AT_ONCE = 16  # calls of one reply that run together
+MAX_CONCURRENT = 16  # calls of one reply that run together
 log = logging.getLogger("dsh")
 
 
 async def run_calls(agent: Agent, calls: Sequence[ToolCall]) -> None:
     """Run a reply's calls: neighbours together where their tools allow it, and any other alone."""
-    tools, room = agent.ctx[TOOLS], anyio.Semaphore(AT_ONCE)
+    tools = agent.ctx[TOOLS]
+    room = anyio.Semaphore(MAX_CONCURRENT)
 
     def concurrent(wanted: ToolCall) -> bool:
         return bool((tool := tools.find(wanted.name)) and tool.concurrent)
@@ -74,53 +76,60 @@ async def _prepare(agent: Agent, wanted: ToolCall, parent: Call | None) -> tuple
         call.intent = await tool.describe(call, ready)
     except Exception as error:
         ready = _failure(call, error)
+    _announce(call, wanted)
+    return call, ready
+
+
+def _announce(call: Call, wanted: ToolCall) -> None:
     intent = call.intent
     places = [*intent.reads, *([intent.change.before.location] if intent.change else [])]
-    agent.session.append(
-        "tool/call",
+    announced = CallAnnounced(
         id=call.id,
         name=call.tool.name,
         title=intent.title,
         kind=call.tool.kind,
-        paths=[place.path for place in places] or None,
+        paths=[place.path for place in places],
         line=intent.line,
-        quiet=intent.quiet or None,
-        parent=parent and parent.id,
-        arguments=wanted.arguments if parent else None,  # the model's own are in its message
+        quiet=intent.quiet,
+        parent=call.parent.id if call.parent else None,
+        arguments=wanted.arguments if call.parent else None,
     )
-    return call, ready
+    call.agent.session.log(announced)
 
 
 async def _finish(call: Call, ready: Json | Result) -> Result:
-    ctx, session = call.agent.ctx, call.agent.session
     try:
         result = ready if isinstance(ready, Result) else await _execute(call, ready)
     except StoreError:
-        session.append("tool/result", id=call.id, text=NOT_STARTED.format("The log could not be written"), error=True)
+        _log_result(call, Result(NOT_STARTED.format("The log could not be written"), error=True))
         raise
     except Exception as error:
         result = _failure(call, error)
-    close_calls(session, "The program that made it ended", call.id)
+    close_calls(call.agent.session, "The program that made it ended", call.id)
     try:
-        result = await ctx.waterfall(POST_EXECUTE, (call, result), _unchanged)
+        result = await call.agent.ctx.waterfall(POST_EXECUTE, (call, result), _unchanged)
+    except anyio.get_cancelled_exc_class():
+        # The outcome is known. Its text is not passed on, since a listener may have had to cut or mask it.
+        text = UNSETTLED.format("failed" if result.error else "succeeded")
+        _log_result(call, Result(text, result.error, view=result.view))
+        raise
     except Exception as error:
         result = _failure(call, error)
-    session.append(
-        "tool/result",
-        id=call.id,
-        text=result.text or "(no output)",
-        error=result.error or None,
-        images=[image.block() for image in result.images] or None,
-        view=result.view,
-    )
+    _log_result(call, result)
     return result
+
+
+def _log_result(call: Call, result: Result) -> None:
+    images = [image.block() for image in result.images]
+    text = result.text or "(no output)"
+    call.agent.session.log(CallFinished(id=call.id, text=text, error=result.error, images=images, view=result.view))
 
 
 async def _execute(call: Call, values: Json) -> Result:
     await call.agent.ctx.waterfall(PRE_EXECUTE, call, _nothing)
     await anyio.lowlevel.checkpoint_if_cancelled()
     if not call.tool.read_only:
-        call.agent.session.append("tool/start", id=call.id)
+        call.agent.session.log(CallStarted(id=call.id))
     return await call.agent.ctx.waterfall(EXECUTE, call, partial(call.tool.run, values=values))
 
 

@@ -8,20 +8,21 @@ from typing import NamedTuple
 from dsh_acp.kernel import Context, Key, Next, Registry, plugin
 from dsh_acp.session.history import History
 
+from . import order
 from .agent import Agent
 from .events import PRE_STEP, Step
 from .inbox import Input
 
 
 class Section(NamedTuple):
-    """A part of the system prompt. Changing one breaks the provider's cache of the whole conversation."""
+    """Adds a part to the system prompt. Changing one breaks the provider's cache of the whole conversation."""
 
     name: str
     text: str
 
 
 class Briefing(NamedTuple):
-    """Asked before each step. A new answer is appended to the conversation, and the newest outlives compaction."""
+    """Is asked for a fact before each step. A new answer joins the conversation, and outlives compaction."""
 
     name: str
     write: Callable[[Agent], Awaitable[str | None]]
@@ -40,7 +41,8 @@ def apply(ctx: Context) -> None:
     async def brief(step: Step, next: Next[Step, list[Input] | None]) -> list[Input] | None:
         if (inputs := await next(step)) is None:
             return None
-        told, news = step.agent.session.fold(History).topics, []
+        told = step.agent.session.fold(History).topics
+        news = []
         for name, write in ctx.within(step.agent.scope)[BRIEFINGS].all():
             text = await write(step.agent)
             if text and (name not in told or told[name].text != text):
@@ -49,4 +51,4 @@ def apply(ctx: Context) -> None:
 
     ctx.provide(PROMPT, Registry("prompt section"))
     ctx.provide(BRIEFINGS, Registry("briefing"))
-    ctx.on(PRE_STEP, brief, order=100)
+    ctx.on(PRE_STEP, brief, order=order.PreStep.BRIEF)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from dsh_acp.kernel import Context, KernelError, Key, Registry, plugin
 from dsh_acp.seams.documents import Change, Location
 from dsh_acp.seams.sandbox import Confinement
+from dsh_acp.session.events import Kind, ResultView
 from dsh_acp.session.messages import Image
 from dsh_acp.text.encoding import Json, to_json
 
@@ -17,12 +18,11 @@ from .parameters import Parameters
 if TYPE_CHECKING:
     from .agent import Agent
 
-Kind = Literal["read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode", "other"]
 Function = Callable[..., Awaitable[Any]]
 
 
 class Execution(NamedTuple):
-    """Code that a call will run."""
+    """Describes the code that a call will run."""
 
     text: str
     language: str = "bash"  # rules for commands apply to `bash` alone
@@ -30,7 +30,7 @@ class Execution(NamedTuple):
 
 
 class Intent(NamedTuple):
-    """What a call is about to do. Policies judge it, and the editor shows it."""
+    """Says what a call is about to do. Policies judge it, and the editor shows it."""
 
     title: str
     reads: tuple[Location, ...] = ()
@@ -42,16 +42,22 @@ class Intent(NamedTuple):
 
 
 class Result(NamedTuple):
+    """Holds what a call returns."""
+
     text: str  # for the model
     error: bool = False
     images: tuple[Image, ...] = ()
     value: object = None  # for policies and programs; not logged
-    view: Json | None = None  # for the editor; logged. `diff`, `exit` and `markdown` have a meaning
+    view: ResultView | None = None  # for faces; logged
 
 
 class Call:
+    """Carries one use of a tool through the pipeline."""
+
     def __init__(self, agent: Agent, id: str, tool: Tool, ctx: Context, parent: Call | None) -> None:
-        self.agent, self.id, self.tool = agent, id, tool
+        self.agent = agent
+        self.id = id
+        self.tool = tool
         self.ctx = ctx  # of the plugin that registered the tool, within the agent's scope
         self.parent = parent  # the call that made this one, if the model did not
         self.arguments: Json = {}  # as the model wrote them
@@ -66,6 +72,8 @@ class Call:
 
 
 class Tool:
+    """Describes a function to the model, and runs it. `tool` explains the arguments."""
+
     def __init__(
         self,
         function: Function,
@@ -78,7 +86,9 @@ class Tool:
         concurrent: bool | None = None,
         ask: Literal["never", "auto", "always"] = "auto",
     ) -> None:
-        self.name, self.kind, self.ask = name or function.__name__, kind, ask
+        self.name = name or function.__name__
+        self.kind = kind
+        self.ask = ask
         if not inspect.iscoroutinefunction(function):
             raise KernelError(f"the tool {self.name} must be an async function")
         self.function = function

@@ -1,4 +1,4 @@
-"""The launcher. It owns stdio and signals, mounts a profile, and hands over to its face."""
+"""The launcher. It owns stdio and signals, mounts a profile, and hands over to its faces."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from dsh_acp.errors import DshError, UsageError
 from dsh_acp.home import find_home
 from dsh_acp.profiles.loader import boot, load_rows
 from dsh_acp.profiles.profile import Profile
-from dsh_acp.seams.face import FACE, Launch
+from dsh_acp.seams.face import FACES, Launch, run_faces
 
 from .arguments import parse_run, split_command
 
@@ -90,18 +90,20 @@ async def _run_command(command: str, profile: Profile, arguments: list[str]) -> 
 
 async def _run_face(profile: Profile, stdin: int, stdout: int, options: dict[str, object]) -> int:
     launch = Launch(stdin, stdout, options, anyio.Event())
+    signalled = False
 
     async def watch_signals() -> None:
+        nonlocal signalled
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
             async for _ in signals:
+                signalled = True
                 launch.interrupted.set()
 
     async with boot(profile, lambda ctx: ctx.spawn("signals", watch_signals), launch) as ctx:
-        if (face := ctx.get(FACE)) is None:
-            raise UsageError(
-                f"No row of the profile {profile.name} provides the service face. Add a bundle such as acp."
-            )
+        faces = ctx[FACES].all()
+        if not faces:
+            raise UsageError(f"No row of the profile {profile.name} adds a face. Add a bundle such as acp.")
         gc.freeze()
         gc.enable()
-        status = await face()
-    return INTERRUPTED if launch.interrupted.is_set() else status
+        status = await run_faces(faces, launch)
+    return INTERRUPTED if signalled else status

@@ -14,7 +14,7 @@ from pathlib import Path
 import zstandard
 
 from dsh_acp.errors import UsageError
-from dsh_acp.host.sessions import AGENTS
+from dsh_acp.host.sessions import HOST
 from dsh_acp.profiles.loader import boot
 from dsh_acp.profiles.profile import Profile
 from dsh_acp.replay.playback import Playback
@@ -23,7 +23,9 @@ from dsh_acp.session.log import Session
 from dsh_acp.session.structure import check
 from dsh_acp.text.excerpts import harmless
 
-MOST_BYTES, MOST_FILES = 4 * 2**30, 500_000  # of a folder that is copied
+# The limits of a folder that is copied.
+MAX_BYTES = 4 * 2**30
+MAX_FILES = 500_000
 
 
 async def run(profile: Profile, arguments: list[str]) -> int:
@@ -32,17 +34,17 @@ async def run(profile: Profile, arguments: list[str]) -> int:
     parser.add_argument("--cwd", metavar="FOLDER", type=Path, help="the folder to copy, in place of the recorded one")
     options = parser.parse_args(arguments)
     async with boot(profile) as ctx:
-        agents = ctx.get(AGENTS)
-        assert agents
+        host = ctx.get(HOST)
+        assert host
         file = Path(options.session)
-        recorded = _read_file(file) if file.is_file() else await agents.store.read(options.session)
+        recorded = _read_file(file) if file.is_file() else await host.store.read(options.session)
         check(recorded)
         folder = options.cwd or Path(recorded.header["cwd"])
         with tempfile.TemporaryDirectory(prefix="dsh-replay-", ignore_cleanup_errors=True) as scratch:
             copy = Path(scratch).resolve() / folder.resolve().name
             _copy(folder, copy)
             playback = Playback(ctx, recorded, str(copy))
-            difference = await playback.run(agents)
+            difference = await playback.run(host)
     if difference:
         print(harmless(f"dsh: The replay differs {difference}"), file=sys.stderr)
         return 1
@@ -68,9 +70,10 @@ def _copy(folder: Path, copy: Path) -> None:
     def left_out(parent: str, names: list[str]) -> list[str]:
         nonlocal size, count
         paths = [Path(parent, name) for name in names]
-        size, count = size + sum(path.lstat().st_size for path in paths), count + len(paths)
-        if size > MOST_BYTES or count > MOST_FILES:
-            raise UsageError(f"{folder} has over {MOST_BYTES >> 30} GB or {MOST_FILES:,} files. Use --cwd on less.")
+        size += sum(path.lstat().st_size for path in paths)
+        count += len(paths)
+        if size > MAX_BYTES or count > MAX_FILES:
+            raise UsageError(f"{folder} has over {MAX_BYTES >> 30} GB or {MAX_FILES:,} files. Use --cwd on less.")
         special = [path for path in paths if not (path.is_symlink() or path.is_file() or path.is_dir())]
         # A `.git` file leads to the real repository, which a replayed commit must not reach.
         linked = [path for path in paths if path.name == ".git" and Path(parent) == folder and not path.is_dir()]

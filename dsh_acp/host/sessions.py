@@ -1,50 +1,57 @@
-"""The agents of this process. It is all that a face needs."""
+"""Opens and closes the live sessions of this process, and attaches faces to them."""
 
 from __future__ import annotations
 
-import os
-import posixpath
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
+
+import anyio
 
 from dsh_acp.agent.agent import LOOP, Agent
 from dsh_acp.agent.events import OPENED
 from dsh_acp.agent.models import MODELS, Models
-from dsh_acp.agent.modes import find_mode
 from dsh_acp.agent.prompt import PROMPT
 from dsh_acp.agent.tools import TOOLS
-from dsh_acp.errors import SessionNotFound, UsageError
-from dsh_acp.kernel import Context, Key, plugin
-from dsh_acp.seams.approval import Nobody, User
-from dsh_acp.seams.documents import Buffers, Workspace
+from dsh_acp.errors import DshError, SessionNotFound, UsageError
+from dsh_acp.kernel import (
+    REGISTRY_CHANGED,
+    TASK_FAILED,
+    Config,
+    Context,
+    Key,
+    Locks,
+    Positive,
+    Scope,
+    TaskFailure,
+    plugin,
+)
+from dsh_acp.seams.documents import Workspace
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.store import STORE, Store, Writer
-from dsh_acp.session.folds import Settings
+from dsh_acp.session.events import SubagentStarted
+from dsh_acp.session.folds import Title
 from dsh_acp.session.log import Session, is_session_id, new_header
 from dsh_acp.session.structure import check, repair
-from dsh_acp.text.encoding import Json
+
+from .attachment import Attachment, Client
+from .live import LiveSession
+from .local import LocalAttachment
+from .setup import Setup, find_settings, find_workspace
 
 
-class Setup(NamedTuple):
-    """Where an agent works, and for whom."""
-
-    cwd: str
-    directories: Sequence[str] = ()  # more folders that count as the workspace
-    user: User = Nobody()
-    buffers: Buffers | None = None
-    default_mode: str = "ask"  # unless the log, `mode` or `$DSH_PERMISSION_MODE` has one
-    mode: str | None = None
-    model: str | None = None
-    parent: Agent | None = None
-    mcp_servers: Sequence[Json] = ()  # as ACP describes them; they may hold secrets, and are not logged
-    writer: Writer | None = None  # takes the log of a new session in place of the store
-    watch: Callable[[Agent], object] = lambda agent: None  # called before any plugin hears of the agent
+class HostConfig(Config):
+    idle_timeout_ms: Positive = 600_000  # after which a session closes that was left running with nobody attached
 
 
-class Agents:
-    def __init__(self, ctx: Context) -> None:
+class Host:
+    """Owns every live session. A face gets an `Attachment` from it, and needs nothing else to run a conversation."""
+
+    def __init__(self, ctx: Context, config: HostConfig) -> None:
         self._ctx = ctx
-        self.live: dict[str, Agent] = {}
+        self._config = config
+        self._locks = Locks()  # one session is opened or closed by one task at a time
+        self.live: dict[str, LiveSession] = {}
+        ctx.on(REGISTRY_CHANGED, self._on_registry_change)
+        ctx.on(TASK_FAILED, self._on_task_failure)
 
     @property
     def store(self) -> Store:
@@ -54,98 +61,188 @@ class Agents:
     def models(self) -> Models:
         return self._ctx[MODELS]
 
-    async def create(self, setup: Setup, *, session_id: str | None = None, past: Session | None = None) -> Agent:
-        """A new session, which starts with a copy of `past` if that is given."""
+    async def create(
+        self, setup: Setup, client: Client, *, session_id: str | None = None, past: Session | None = None
+    ) -> LocalAttachment:
+        """Start a new session, with a copy of `past` if that is given, and attach to it."""
         if session_id is not None and not is_session_id(session_id):
             raise UsageError(f"{session_id!r} cannot name a session. Use up to 128 letters, digits, '.', '_' and '-'.")
-        links = {"parent": setup.parent and setup.parent.id, "forkedFrom": past and past.id}
+        workspace = await find_workspace(self._ctx[FS], setup)
+        links = {"parent": setup.started_by and setup.started_by.agent.id, "forkedFrom": past and past.id}
         header = new_header(setup.cwd, session_id, **{key: value for key, value in links.items() if value})
         session = Session(header, past.events if past else ())
-        return await self._start(session, setup.writer or self.store.create(header), 0, setup)
+        async with self._locks.hold(session.id):
+            if session.id in self.live:
+                raise UsageError(f"There is a session {session.id} already.")
+            writer = setup.writer or self.store.create(header)
+            return await self._start(session, writer, workspace, setup, client, stored=0)
 
-    async def open(self, session_id: str, setup: Setup) -> Agent:
-        """Go on with a stored session. If it is open here already, that agent is closed first."""
-        await self.close(session_id)
-        session, writer = await self.store.open(session_id)
-        return await self._start(session, writer, len(session.events), setup)
+    async def attach(
+        self, session_id: str, setup: Setup, client: Client, *, replacing: Attachment | None = None
+    ) -> Attachment:
+        """Attach to a session, and open it from the store unless it is live. A failure leaves a live one alone.
 
-    async def open_or_create(self, session_id: str, setup: Setup) -> Agent:
+        A client that attaches again names its old attachment. If that was alone on an idle session, the session is
+        opened anew, so that the new setup applies.
+        """
+        workspace = await find_workspace(self._ctx[FS], setup)
+        async with self._locks.hold(session_id):
+            if live := self.live.get(session_id):
+                if live.agent.parent:
+                    raise UsageError("That session is a running subagent's. Open its parent.")
+                settings = find_settings(self.models, live.agent.session, setup)
+                if live.agent.running or live.attachments != [replacing]:
+                    live.agent.configure(**settings)
+                    return await self._join(live, client, replacing)
+                await self._close(live)
+            session, writer = await self.store.open(session_id)
+            return await self._start(session, writer, workspace, setup, client, stored=len(session.events))
+
+    async def attach_or_create(
+        self, session_id: str, setup: Setup, client: Client, *, replacing: Attachment | None = None
+    ) -> Attachment:
         try:
-            return await self.open(session_id, setup)
+            return await self.attach(session_id, setup, client, replacing=replacing)
         except SessionNotFound:
-            return await self.create(setup, session_id=session_id)
+            return await self.create(setup, client, session_id=session_id)
+
+    async def detach(self, attachment: LocalAttachment, *, keep_running: bool) -> None:
+        live = attachment.live
+        with anyio.CancelScope(shield=True):
+            async with self._locks.hold(attachment.session_id):
+                is_last = live.attachments == [attachment]
+                if is_last and not keep_running:
+                    await self._close(live)
+                    return
+                await attachment.end()
+                if is_last:
+                    self._ctx.within(Scope()).spawn("close when idle", partial(self._close_when_idle, live))
 
     async def read(self, session_id: str) -> Session:
-        return self.live[session_id].session if session_id in self.live else await self.store.read(session_id)
+        """Return a session's log as it is now, without opening it."""
+        live = self.live.get(session_id)
+        return live.agent.session if live else await self.store.read(session_id)
 
     async def close(self, session_id: str) -> None:
-        if agent := self.live.get(session_id):
-            try:
-                await agent.close()
-            finally:
-                self.live.pop(session_id, None)
+        """Close a session, whoever is attached to it."""
+        async with self._locks.hold(session_id):
+            if live := self.live.get(session_id):
+                await self._close(live)
 
     async def delete(self, session_id: str) -> None:
         """Delete a session, with those of its subagents."""
         await self.close(session_id)
-        doomed, stored = [session_id], await self.store.list()
+        stored = await self.store.list()
+        doomed = [session_id]
         for each in doomed:
             await self.store.delete(each)
             doomed += [summary.id for summary in stored if summary.parent == each]
 
     async def close_all(self) -> None:
-        for agent in self.live.values():
-            agent.cancel()
+        """Close every session, and then raise the first failure."""
+        for live in self.live.values():
+            live.agent.stop()
+        failures = []
         while self.live:
-            await self.close(next(iter(self.live)))
+            try:
+                await self.close(next(iter(self.live)))
+            except DshError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
 
-    async def _start(self, session: Session, writer: Writer, stored: int, setup: Setup) -> Agent:
+    def notify_all(self, text: str) -> None:
+        """Warn the users of every session."""
+        for live in self.live.values():
+            if live.agent.parent is None:
+                live.agent.notify(text, "warning")
+
+    async def _start(
+        self, session: Session, writer: Writer, workspace: Workspace, setup: Setup, client: Client, *, stored: int
+    ) -> LocalAttachment:
         try:
             check(session)
-            workspace, settings = await self._workspace(setup), self._settings(session, setup)
+            settings = find_settings(self.models, session, setup)
         except BaseException:
-            await writer.close()
+            with anyio.CancelScope(shield=True):
+                await writer.close()
             raise
         repair(session)
-        agent = Agent(self._ctx, session, writer, workspace, setup.user, setup.parent)
-        agent.stored, agent.mcp_servers = stored, setup.mcp_servers
+        parent = setup.started_by.agent if setup.started_by else None
+        agent = Agent(self._ctx, session, writer, workspace, parent)
+        agent.stored = stored
+        agent.mcp_servers = setup.mcp_servers
+        if setup.started_by:
+            agent.inbox.drop(agent.inbox.pending)  # what waits in a fork's copy is its parent's to answer
+            started = SubagentStarted(call=setup.started_by.id, session=agent.id, since=len(session.events))
+            setup.started_by.agent.session.log(started)
         agent.configure(**settings, cwd=workspace.cwd, directories=list(workspace.roots[1:]))
-        self.live[agent.id] = agent
+        live = self.live[agent.id] = LiveSession(agent, self.live[parent.id] if parent else None)
+        attachment = LocalAttachment(self, live, client)
         try:
-            setup.watch(agent)
+            live.add(attachment)
+            setup.prepare(agent)
             await agent.ctx.parallel(OPENED, agent)
+            if session.fold(Title).text and not stored and not parent:  # a fork can be listed at once
+                await agent.flush()
+            await attachment.start(self._ctx)
         except BaseException:
-            await self.close(agent.id)
+            await self._close(live)
             raise
-        return agent
+        return attachment
 
-    def _settings(self, session: Session, setup: Setup) -> Json:
-        logged = session.fold(Settings).values
-        mode = setup.mode or logged.get("mode") or os.environ.get("DSH_PERMISSION_MODE") or setup.default_mode
-        model = self.models.complete(setup.model) if setup.model else logged.get("model", "")
-        if not setup.model and not self.models.find(model.partition("/")[0]):  # new, or its provider is gone
-            model = self.models.default()
-        self.models.resolve(model)
-        return {"mode": find_mode(mode).id, "model": model}
+    async def _join(self, live: LiveSession, client: Client, replacing: Attachment | None) -> LocalAttachment:
+        attachment = LocalAttachment(self, live, client)
+        try:
+            live.add(attachment)
+            await attachment.start(self._ctx)
+        except BaseException:
+            await attachment.end()
+            raise
+        if isinstance(replacing, LocalAttachment):
+            await replacing.end()
+        return attachment
 
-    async def _workspace(self, setup: Setup) -> Workspace:
-        fs, roots = self._ctx[FS], [setup.cwd, *setup.directories]
-        for root in roots:
-            found = await fs.stat(root) if posixpath.isabs(root) and "\0" not in root else None
-            if found is None or found.kind != "directory":
-                there = "" if fs.local else " on the remote host. Map it to one there, with `folders` in the row ssh"
-                raise UsageError(f"{root!r} is not the absolute path of a folder that exists{there}.")
-        real_roots = tuple([await fs.resolve(root) for root in roots])
-        if not fs.local:  # commands there know neither the editor's spelling nor its buffers
-            return Workspace(real_roots, real_roots)
-        return Workspace(tuple(map(posixpath.normpath, roots)), real_roots, setup.buffers)
+    async def _close(self, live: LiveSession) -> None:
+        try:
+            await live.agent.close()
+        finally:
+            del self.live[live.agent.id]
+            live.changed.notify()
+            for attachment in list(live.attachments):
+                await attachment.end()
+
+    async def _close_when_idle(self, live: LiveSession) -> None:
+        def is_moot() -> bool:
+            return bool(live.attachments) or live.agent.closed
+
+        while not is_moot():
+            logged = len(live.agent.session.events)
+            with anyio.move_on_after(self._config.idle_timeout_ms / 1000):
+                await live.changed.until(is_moot)
+            working = any(each.agent.running for each in (live, *live.subagents))
+            if not (is_moot() or working) and len(live.agent.session.events) == logged:
+                await self.close(live.agent.id)
+
+    def _on_registry_change(self, noun: str) -> None:
+        if noun == "command":
+            for live in self.live.values():
+                if not live.agent.closed:
+                    live.refresh(live.readers.commands)
+
+    def _on_task_failure(self, failure: TaskFailure) -> None:
+        if failure.scope is None:
+            self.notify_all(failure.text)
+        for live in self.live.values():
+            if live.agent.scope is failure.scope:
+                live.agent.notify(failure.text, "warning")
 
 
-AGENTS = Key[Agents]("agents", "Creates, opens and closes agents.")
+HOST = Key[Host]("agents", "Owns the live sessions, and attaches faces to them.")
 
 
-@plugin(inject=[STORE, FS], uses=[LOOP, TOOLS, PROMPT, MODELS])
-def apply(ctx: Context) -> None:
-    agents = Agents(ctx)
-    ctx.effect("open agents", agents.close_all)
-    ctx.provide(AGENTS, agents)
+@plugin(inject=[STORE, FS], uses=[LOOP, TOOLS, PROMPT, MODELS], config=HostConfig)
+def apply(ctx: Context, config: HostConfig) -> None:
+    host = Host(ctx, config)
+    ctx.effect("live sessions", host.close_all)
+    ctx.provide(HOST, host)

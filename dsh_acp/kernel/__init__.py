@@ -1,16 +1,16 @@
 """A small plugin kernel: services, fibers, effects and events. It knows nothing of agents."""
 
-from .context import Context, Service, kernel
+from .context import TASK_FAILED, Context, Service, TaskFailure, kernel
 from .effects import Effect, Scope
 from .events import Bail, Emit, Next, Parallel, Serial, Waterfall
 from .fiber import Fiber, State
 from .plugin import KernelError, Key, Plugin, plugin
 from .registry import REGISTRY_CHANGED, Registry
 from .shapes import AtLeast, Config, Positive, ShapeError
-from .tasks import task_group
+from .tasks import Locks, Signal, task_group
 
 __all__ = [
-    "REGISTRY_CHANGED", "AtLeast", "Bail", "Config", "Context", "Effect", "Emit", "Fiber", "KernelError", "Key", "Next",
-    "Parallel", "Plugin", "Positive", "Registry", "Scope", "Serial", "Service", "ShapeError", "State", "Waterfall",
-    "kernel", "plugin", "task_group",
+    "REGISTRY_CHANGED", "TASK_FAILED", "AtLeast", "Bail", "Config", "Context", "Effect", "Emit", "Fiber", "KernelError",
+    "Key", "Locks", "Next", "Parallel", "Plugin", "Positive", "Registry", "Scope", "Serial", "Service",
+    "ShapeError", "Signal", "State", "TaskFailure", "Waterfall", "kernel", "plugin", "task_group",
 ]  # fmt: skip

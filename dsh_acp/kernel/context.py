@@ -6,7 +6,7 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, Self, TypeVar, cast, overload
+from typing import Any, NamedTuple, Self, TypeVar, cast, overload
 
 import anyio
 
@@ -21,6 +21,16 @@ P = TypeVar("P")
 R = TypeVar("R")
 
 
+class TaskFailure(NamedTuple):
+    """Describes a task that raised, in words for the user."""
+
+    text: str
+    scope: Scope | None
+
+
+TASK_FAILED = Emit[TaskFailure]("task/failed", "A plugin's task raised.")
+
+
 def _changed(original: T, **changes: object) -> T:
     twin = object.__new__(type(original))
     vars(twin).update(vars(original), **changes)
@@ -28,12 +38,22 @@ def _changed(original: T, **changes: object) -> T:
 
 
 class Service:
-    """A service that knows its caller: each reader gets a shallow copy whose `ctx` is the reader's context."""
+    """Tells a service who calls it: each reader gets a shallow copy whose `ctx` is the reader's context.
+
+    An attribute that is set on a copy would be lost, so that is an error. Keep changing state in a container.
+    """
 
     ctx: Context
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if "ctx" in vars(self):
+            raise KernelError(f"{type(self).__name__}.{name} is set on one reader's copy of the service")
+        super().__setattr__(name, value)
+
 
 class Context:
+    """Lets a plugin use services, listen to events and run tasks. What it registers is undone when it unloads."""
+
     def __init__(self, fiber: Fiber) -> None:
         self.fiber = fiber
         self.scope: Scope | None = None
@@ -66,7 +86,9 @@ class Context:
     # Services
 
     def provide(self, key: Key[T], value: T) -> Effect:
-        slot, provision, fiber = self._slot(key), Provision(value, self.fiber), self.fiber
+        slot = self._slot(key)
+        fiber = self.fiber
+        provision = Provision(value, fiber)
         if rival := self._tree.services.get(slot):
             raise KernelError(f"{rival.fiber.label} provides {key.name!r} already; disable one of the two")
 
@@ -116,16 +138,19 @@ class Context:
         return Effect(label, undo, [self.fiber, self.scope] if self.scope else [self.fiber])
 
     def spawn(self, label: str, task: Callable[[], Awaitable[object]]) -> Effect:
-        """Run `task` until it ends or this plugin unloads. If it raises, this fiber fails, and no other."""
-        running, ended = anyio.CancelScope(), anyio.Event()
+        """Run `task` until it ends or this plugin unloads. If it raises, the user is told.
+
+        Within a scope, that is all. Outside one, this fiber fails, and no other.
+        """
+        running = anyio.CancelScope()
+        ended = anyio.Event()
 
         async def run() -> None:
             try:
                 with running:
                     await task()
             except Exception as error:
-                log.exception("The task %s of %s failed", label, self.fiber.label)
-                self.fiber.fail(error)
+                self._report_failure(label, error)
             finally:
                 effect.forget()
                 ended.set()
@@ -137,6 +162,15 @@ class Context:
         effect = self.effect(f"task {label}", undo)
         self.fiber.tasks.start_soon(run, name=label)
         return effect
+
+    def _report_failure(self, task: str, error: Exception) -> None:
+        log.error("The task %s of %s failed", task, self.fiber.label, exc_info=error)
+        cause = f"The task {task!r} of the plugin {self.fiber.label} failed: {type(error).__name__}: {error}"
+        if self.scope:
+            self.emit(TASK_FAILED, TaskFailure(f"{cause}. Open this session again to restart it.", self.scope))
+        else:
+            self.emit(TASK_FAILED, TaskFailure(f"{cause}. That plugin is off until dsh restarts.", None))
+            self.fiber.fail(error)
 
     def mount(self, plugin: Plugin, config: object = None, *, label: str = "", rank: int | None = None) -> Fiber:
         """Mount a child plugin. Its `rank` orders its listeners among others'; by default, later is higher."""
@@ -150,7 +184,9 @@ class Context:
 
     async def settle(self) -> None:
         """Wait until no other fiber is starting or stopping."""
-        await self._tree.until(lambda: not any(each.busy and each is not self.fiber for each in self._tree.fibers))
+        await self._tree.changed.until(
+            lambda: not any(each.busy and each is not self.fiber for each in self._tree.fibers)
+        )
 
     # Events
 
@@ -170,7 +206,7 @@ class Context:
         """Listen to an event. A lower `order` comes first, which in a waterfall is further out; then rows count."""
         if isinstance(event, Emit | Bail) and inspect.iscoroutinefunction(listener):
             raise KernelError(f"{self.fiber.label}: a listener of {event.name} must not be async")
-        entry = Listener((order, self.fiber.rank, next(self._tree.counter)), self.scope, listener)
+        entry = Listener((order, self.fiber.rank, next(self._tree.counter)), self.scope, listener, self.fiber.label)
         effect = self.effect(f"listener {event.name}", lambda: remove())
         remove = self._tree.listeners.add(event, entry)
         return effect
@@ -225,7 +261,8 @@ async def kernel() -> AsyncIterator[Context]:
     """A root context. On leaving, all that was mounted on it unloads."""
     async with task_group() as tasks:
         root = Fiber(Tree(tasks), Plugin(lambda ctx: None, (), (), None), (), "the root", -1)
-        root.ctx, root.state = Context(root), State.ACTIVE
+        root.ctx = Context(root)
+        root.state = State.ACTIVE
         try:
             yield root.ctx
         finally:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 
 import anyio
 
-DEADLINE = 5  # seconds that one effect gets to undo itself
+UNDO_TIMEOUT = 5  # seconds that one effect gets to undo itself
 log = logging.getLogger("dsh")
 
 
@@ -26,7 +26,9 @@ class Effect:
     """One labelled registration. It is undone once: by `dispose`, or when the first of its owners closes."""
 
     def __init__(self, label: str, undo: Callable[[], object], owners: Iterable[Scope]) -> None:
-        self.label, self._undo, self._owners = label, undo, list(owners)
+        self.label = label
+        self._undo = undo
+        self._owners = list(owners)
         for owner in self._owners:
             owner.effects[self] = None
 
@@ -41,7 +43,7 @@ class Effect:
         self.forget()
         try:
             if isinstance(pending := self._undo(), Awaitable):
-                with anyio.fail_after(DEADLINE, shield=True):
+                with anyio.fail_after(UNDO_TIMEOUT, shield=True):
                     await pending
         except Exception:
             log.exception("Could not undo %s", self.label)

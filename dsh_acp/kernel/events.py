@@ -14,6 +14,8 @@ Next = Callable[[P], Awaitable[R]]
 
 
 class Event:
+    """Names something that plugins can listen to."""
+
     def __init__(self, name: str, description: str = "") -> None:
         self.name, self.description = name, description
 
@@ -39,21 +41,26 @@ class Waterfall(Event, Generic[P, R]):
 
 
 class Listener(NamedTuple):
+    """Places a function in the chain of one event."""
+
     position: tuple[int, int, int]  # order, rank, serial number
     scope: Scope | None
     call: Callable[..., Any]
+    owner: str  # the label of its plugin
 
 
 class Listeners:
+    """Keeps the chain of each event in order."""
+
     def __init__(self) -> None:
-        self._by_event: dict[str, list[Listener]] = {}
+        self.by_event: dict[str, list[Listener]] = {}
 
     def add(self, event: Event, listener: Listener) -> Callable[[], None]:
-        listeners = self._by_event.setdefault(event.name, [])
+        listeners = self.by_event.setdefault(event.name, [])
         bisect.insort(listeners, listener)
         return lambda: listeners.remove(listener)
 
     def of(self, event: Event, scope: Scope | None, since: int = 0) -> list[Callable[..., Any]]:
         """The global listeners and those of `scope`, from the one with the serial number `since`."""
-        listeners = self._by_event.get(event.name, ())
+        listeners = self.by_event.get(event.name, ())
         return [each.call for each in listeners if each.scope in (None, scope) and each.position[2] >= since]

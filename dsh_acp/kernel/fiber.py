@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ import anyio
 from .effects import Effect, Scope, log
 from .events import Listeners
 from .plugin import KernelError, Key, Plugin
+from .tasks import Signal
 
 if TYPE_CHECKING:
     from anyio.abc import TaskGroup
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class State(StrEnum):
+    """Names the stages in the life of a fiber."""
+
     PENDING = "pending"
     LOADING = "loading"
     ACTIVE = "active"
@@ -29,8 +32,12 @@ class State(StrEnum):
 
 
 class Provision:
+    """Ties a service to the fiber that provides it."""
+
     def __init__(self, value: object, fiber: Fiber) -> None:
-        self.value, self.fiber, self.withdrawn = value, fiber, False
+        self.value = value
+        self.fiber = fiber
+        self.withdrawn = False
 
     @property
     def offered(self) -> bool:
@@ -38,21 +45,15 @@ class Provision:
 
 
 class Tree:
+    """Holds what all fibers of one kernel share."""
+
     def __init__(self, tasks: TaskGroup) -> None:
         self.tasks = tasks
         self.fibers: list[Fiber] = []
         self.services: dict[tuple[str, object], Provision] = {}
         self.listeners = Listeners()
         self.counter = itertools.count()
-        self._changed = anyio.Event()
-
-    def announce(self) -> None:
-        self._changed.set()
-        self._changed = anyio.Event()
-
-    async def until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            await self._changed.wait()
+        self.changed = Signal()
 
     def start_ready(self) -> None:
         for fiber in self.fibers:
@@ -64,16 +65,21 @@ class Tree:
         users = [fiber for fiber in self.fibers if provision in fiber.injected]
         for fiber in users:
             fiber.stop()
-        await self.until(lambda: not any(provision in fiber.injected for fiber in users))
+        await self.changed.until(lambda: not any(provision in fiber.injected for fiber in users))
 
 
 class Fiber(Scope):
+    """Runs one mounted plugin while its services exist, and owns what the plugin registers."""
+
     ctx: Context
     mounting: Effect  # the parent's hold on this fiber
 
     def __init__(self, tree: Tree, plugin: Plugin, arguments: tuple[object, ...], label: str, rank: int) -> None:
         super().__init__()
-        self.tree, self.plugin, self.label, self.rank = tree, plugin, label, rank
+        self.tree = tree
+        self.plugin = plugin
+        self.label = label
+        self.rank = rank
         self.state = State.PENDING
         self.error: Exception | None = None
         self.injected: list[Provision] = []
@@ -99,7 +105,9 @@ class Fiber(Scope):
             return
         offers = [offer for key in self.plugin.inject if (offer := self.ctx.offer(key))]
         if len(offers) == len(self.plugin.inject):
-            self.state, self.injected, self._running = State.LOADING, offers, anyio.CancelScope()
+            self.state = State.LOADING
+            self.injected = offers
+            self._running = anyio.CancelScope()
             self.tree.tasks.start_soon(self._host, name=self.label)
 
     def stop(self) -> None:
@@ -114,9 +122,10 @@ class Fiber(Scope):
             raise KernelError(f"{self.label} is disposed, and cannot restart")
         await self._halt()
         if self.state is State.FAILED:
-            self.state, self.error = State.PENDING, None
+            self.state = State.PENDING
+            self.error = None
             self.start_if_ready()
-        await self.tree.until(lambda: not self.busy)
+        await self.tree.changed.until(lambda: not self.busy)
 
     async def dispose(self) -> None:
         self._disposing = True
@@ -130,7 +139,7 @@ class Fiber(Scope):
         run = self._running
         self.stop()
         hosted = (State.LOADING, State.ACTIVE, State.UNLOADING)
-        await self.tree.until(lambda: self._running is not run or self.state not in hosted)
+        await self.tree.changed.until(lambda: self._running is not run or self.state not in hosted)
 
     async def _host(self) -> None:
         async with anyio.create_task_group() as self.tasks:
@@ -145,9 +154,12 @@ class Fiber(Scope):
                     await self._unload()
             self.tasks.cancel_scope.cancel()
         self.injected = []
-        self.state = State.DISPOSED if self._disposing else State.FAILED if self.error else State.PENDING
+        if self._disposing:
+            self.state = State.DISPOSED
+        else:
+            self.state = State.FAILED if self.error else State.PENDING
         self.start_if_ready()
-        self.tree.announce()
+        self.tree.changed.notify()
 
     async def _apply(self) -> None:
         if self._running.cancel_called:
@@ -157,7 +169,7 @@ class Fiber(Scope):
         self.state = State.ACTIVE
         if self.provided:
             self.tree.start_ready()
-        self.tree.announce()
+        self.tree.changed.notify()
         await anyio.sleep_forever()
 
     async def _unload(self) -> None:

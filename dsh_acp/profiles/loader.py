@@ -12,8 +12,8 @@ import anyio
 
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.home import HOME
-from dsh_acp.kernel import Context, Fiber, Key, Plugin, ShapeError, State, kernel
-from dsh_acp.seams.face import LAUNCH, Launch
+from dsh_acp.kernel import Context, Fiber, Key, Plugin, Registry, ShapeError, State, kernel
+from dsh_acp.seams.face import FACES, LAUNCH, Launch
 
 from .modules import explain, find_plugin
 from .profile import Profile
@@ -52,8 +52,10 @@ def load_row(row: Row, rank: int) -> Loaded:
     except ShapeError as error:
         raise row.problem(f"config {error}") from None
     module = plugin.apply.__module__
-    source = row.name if row.is_file else None if module.partition(".")[0] in OURS else sys.modules[module].__file__
-    return Loaded(row, rank, plugin, Path(source) if source else None, source and stamp(Path(source)))
+    if not row.is_file and module.partition(".")[0] in OURS:
+        return Loaded(row, rank, plugin, None, None)
+    file = Path(row.name if row.is_file else sys.modules[module].__file__ or "")
+    return Loaded(row, rank, plugin, file, stamp(file))
 
 
 def load_rows(rows: list[Row]) -> list[Loaded]:
@@ -61,8 +63,11 @@ def load_rows(rows: list[Row]) -> list[Loaded]:
 
 
 class Loader:
+    """Mounts and unmounts rows, and says why one cannot start."""
+
     def __init__(self, ctx: Context, profile: Profile) -> None:
-        self._ctx, self.profile = ctx, profile
+        self._ctx = ctx
+        self.profile = profile
         self.rows: list[Row] = []
         self.mounted: dict[str, tuple[Loaded, Fiber]] = {}
 
@@ -98,12 +103,13 @@ LOADER = Key[Loader]("loader", "The profile and its mounted rows.")
 async def boot(
     profile: Profile, prepare: Callable[[Context], object] = lambda ctx: None, launch: Launch | None = None
 ) -> AsyncIterator[Context]:
-    """A root context with the profile running on it. `prepare` comes before the rows. The face is not started."""
+    """A root context with the profile running on it. `prepare` comes before the rows. No face is started."""
     async with kernel() as ctx:
         loader = Loader(ctx, profile)
         ctx.provide(HOME, profile.home)
         ctx.provide(LOADER, loader)
         ctx.provide(LAUNCH, launch or Launch(0, 1, {}, anyio.Event()))
+        ctx.provide(FACES, Registry("face"))
         prepare(ctx)
         loader.rows = profile.compose()
         for loaded in load_rows(loader.rows):

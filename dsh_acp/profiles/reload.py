@@ -8,24 +8,30 @@ from pathlib import Path
 
 import anyio
 
+from dsh_acp.agent import order
 from dsh_acp.agent.events import OPENED, STEP, Step
 from dsh_acp.errors import UsageError
-from dsh_acp.host.sessions import AGENTS
+from dsh_acp.host.sessions import HOST
 from dsh_acp.kernel import Context, Fiber, Next, plugin
-from dsh_acp.seams.face import FACE
+from dsh_acp.seams.face import FACES
+from dsh_acp.session.events import StopReason
 
 from .added import MANIFEST
 from .loader import LOADER, Loaded, load_row, stamp
 
 POLL = 0.5  # seconds; a few stats are cheaper than a watcher's import and thread
 QUIET = 0.1  # seconds without a change, since an editor may save in several writes
-START_DEADLINE = 30  # seconds
+START_TIMEOUT = 30  # seconds
 
 
 class Reloader:
+    """Watches the files of a profile, and swaps the rows that changed."""
+
     def __init__(self, ctx: Context) -> None:
-        self._ctx, self._loader = ctx, ctx[LOADER]
-        self._lock, self._steps = anyio.Lock(fast_acquire=True), 0
+        self._ctx = ctx
+        self._loader = ctx[LOADER]
+        self._lock = anyio.Lock(fast_acquire=True)
+        self._steps = 0  # that are running
         profile = self._loader.profile
         patches = [*profile.layers, profile.folder / MANIFEST, profile.folder / "profile.yml"]
         self._seen = {path: stamp(path) for path in patches}  # as of the last attempt
@@ -36,7 +42,7 @@ class Reloader:
             await anyio.sleep(POLL)
             await self._catch_up()
 
-    async def around_step(self, step: Step, next: Next[Step, Step | str]) -> Step | str:
+    async def around_step(self, step: Step, next: Next[Step, Step | StopReason]) -> Step | StopReason:
         await self._catch_up()
         self._steps += 1
         try:
@@ -60,7 +66,7 @@ class Reloader:
     async def _reload(self) -> None:
         loader = self._loader
         rows = loader.profile.compose()
-        files = [Path(row.name) for row in rows if row.is_file]  # a broken one is watched too, for its mend
+        files = [Path(row.name) for row in rows if row.is_file]  # a broken one is watched too, for its repair
         self._seen = {**{path: stamp(path) for path in files}, **self._seen}
         wanted = {row.id: row for row in rows if not row.disabled}
         going = [
@@ -91,10 +97,10 @@ class Reloader:
             await self._replace(coming, going)
             raise
         finally:  # plugins that have just started have not heard of the open agents
-            for agent in list(self._ctx[AGENTS].live.values()):
+            for live in list(self._ctx[HOST].live.values()):
                 for listener in tree.listeners.of(OPENED, None, since=mark):
                     try:
-                        await listener(agent)
+                        await listener(live.agent)
                     except Exception as error:
                         self._tell(f"A reloaded plugin failed on this session: {error}")
 
@@ -103,17 +109,17 @@ class Reloader:
             await self._loader.unmount(each.row.id)
         for each in coming:
             self._loader.mount(each)
-        with anyio.move_on_after(START_DEADLINE):
+        with anyio.move_on_after(START_TIMEOUT):
             for _, fiber in self._loader.mounted.values():
                 if fiber.error:
                     await fiber.restart()
             return await self._loader.check()
-        raise UsageError(f"A plugin did not start within {START_DEADLINE} seconds.")
+        raise UsageError(f"A plugin did not start within {START_TIMEOUT} seconds.")
 
     def _fixed(self) -> list[Fiber]:
-        """This plugin, the face, and all whose restart would restart them."""
-        face = self._ctx.offer(FACE)
-        fibers = [self._ctx.fiber, *([face.fiber] if face else [])]
+        """List this plugin, the faces, and all whose restart would restart them."""
+        faces = self._ctx[FACES]
+        fibers = [self._ctx.fiber, *(faces.owner(face.name).fiber for face in faces.all())]
         for fiber in fibers:
             fibers += [each.fiber for each in fiber.injected if each.fiber not in fibers]
         return fibers
@@ -126,9 +132,7 @@ class Reloader:
 
     def _tell(self, text: str) -> None:
         print(f"dsh: {text}", file=sys.stderr)
-        for agent in self._ctx[AGENTS].live.values():
-            if agent.parent is None:
-                agent.notify(text, "warning")
+        self._ctx[HOST].notify_all(text)
 
 
 def _forget_package(module: str) -> None:
@@ -136,8 +140,8 @@ def _forget_package(module: str) -> None:
         del sys.modules[name]
 
 
-@plugin(inject=[LOADER, AGENTS])
+@plugin(inject=[LOADER, HOST, FACES])
 def apply(ctx: Context) -> None:
     reloader = Reloader(ctx)
-    ctx.on(STEP, reloader.around_step, order=-1000)
+    ctx.on(STEP, reloader.around_step, order=order.Any.FIRST)
     ctx.spawn("watch patches", reloader.watch)

@@ -1,21 +1,49 @@
-"""The person whom the agent can ask."""
+"""Declares the people whom an agent can ask, and what it asks them."""
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
+from dsh_acp.session.events import Decision
+from dsh_acp.text.diff import hunks, unified
 from dsh_acp.text.encoding import Json
 
-Decision = Literal["once", "always", "rejected", "cancelled", "unattended"]
+CONTEXT_LINES = 3
 
 
 class Diff(NamedTuple):
+    """Holds a file's text before and after a change."""
+
     path: str
     before: str | None  # None for a new file
     after: str
+    first_line: int = 1  # above 1 if the start of the file is left out
+
+    def trimmed(self, limit: int) -> Diff:
+        """Leave out the lines above the first change and below the last, if the texts exceed `limit` characters."""
+        if not self.before or len(self.before) + len(self.after) <= limit:
+            return self
+        old = self.before.split("\n")
+        new = self.after.split("\n")
+        if not (changes := hunks(old, new)):
+            return self
+        above = max(changes[0].start - CONTEXT_LINES, 0)
+        below = max(len(old) - changes[-1].end - CONTEXT_LINES, 0)
+        before, after = ("\n".join(lines[above : len(lines) - below]) for lines in (old, new))
+        return Diff(self.path, before, after, self.first_line + above)
+
+    def unified(self) -> str:
+        """Return the body of a unified diff."""
+        old = (self.before or "").split("\n")
+        new = self.after.split("\n")
+        if not old[-1] and not new[-1]:  # what follows the final newline is no line
+            del old[-1], new[-1]
+        return unified(old, hunks(old, new), self.first_line)
 
 
 class Approval(NamedTuple):
+    """Asks whether a call may run."""
+
     call_id: str
     title: str
     kind: str
@@ -26,24 +54,36 @@ class Approval(NamedTuple):
     always: str | None = None  # the label of a lasting answer, where there is a safe one
 
 
+class Answer(NamedTuple):
+    """Answers an approval. `unattended` leaves it to whoever else is attached."""
+
+    decision: Decision
+    reason: str = ""  # for the model, with a no
+    face: str = ""  # the host fills this in
+
+
 class Question(NamedTuple):
+    """Asks for a choice, or for free text."""
+
     call_id: str
     text: str
     options: tuple[str, ...] = ()
 
 
 class User(Protocol):
-    async def approve(self, approval: Approval) -> Decision: ...
+    """Answers for a person. A call is cancelled when somebody else answers first, or the turn ends."""
+
+    async def approve(self, approval: Approval) -> Answer: ...
 
     async def ask(self, question: Question) -> str | None:
-        """None if there is no answer."""
+        """Return the answer, "" if the person gives none, or None if they cannot be asked."""
 
 
 class Nobody:
-    """Where nobody can be asked, the answer is no."""
+    """Stands in where nobody can be asked."""
 
-    async def approve(self, approval: Approval) -> Decision:
-        return "unattended"
+    async def approve(self, approval: Approval) -> Answer:
+        return Answer("unattended")
 
     async def ask(self, question: Question) -> str | None:
         return None

@@ -13,7 +13,7 @@ from dsh_acp.text.encoding import digest
 
 
 class Buffers(Protocol):
-    """An editor's text. Either method raises `OSError` if the editor fails."""
+    """Serves an editor's text. Either method raises `OSError` if the editor fails."""
 
     @property
     def writable(self) -> bool: ...
@@ -33,9 +33,12 @@ def io_error(path: str, error: OSError) -> ToolError:
 
 
 class Workspace(NamedTuple):
+    """Says where a session works, and which editors may hold newer text than the disk."""
+
     roots: tuple[str, ...]  # as the editor spells them; the first is the session's `cwd`
     real_roots: tuple[str, ...]  # with links resolved
-    buffers: Buffers | None = None
+    editors: tuple[Buffers, ...] = ()  # of those who are attached now
+    local: bool = True  # the files are on this machine, where an editor can see them
 
     @property
     def cwd(self) -> str:
@@ -51,15 +54,18 @@ class Workspace(NamedTuple):
 
 
 class Location(NamedTuple):
+    """Names a file in both of the ways that matter."""
+
     path: str  # absolute, as it was spelled
     real: str  # with links resolved: the file's identity, by which it is judged
 
 
 class Document:
-    """A file at one moment."""
+    """Holds a file as it was at one moment."""
 
     def __init__(self, location: Location, text: str | None, encoding: str = "utf-8") -> None:
-        self.location, self.encoding = location, encoding
+        self.location = location
+        self.encoding = encoding
         self.text = text  # with LF for CRLF and no BOM; None if there is no such file
 
     @cached_property
@@ -68,16 +74,18 @@ class Document:
 
 
 class Change:
-    """What a tool means to do to a file. Policies see `before` first, so a refusal reveals nothing of the text."""
+    """Says what a tool means to do to a file. Policies see `before` first, so a refusal reveals nothing of the text."""
 
     def __init__(self, before: Document, make: Callable[[], str | None], *, whole: bool) -> None:
-        self.before, self._make = before, make
+        self.before = before
+        self._make = make
         self.whole = whole  # it replaces the file, whatever that holds
 
     @cached_property
     def after(self) -> str | None:
         """The text that the user approves, or None to remove the file. Raises `ToolError` if there is none."""
-        text, encoding = self._make(), self.before.encoding
+        text = self._make()
+        encoding = self.before.encoding
         try:
             (text or "").encode(encoding)
         except UnicodeEncodeError as error:
@@ -95,13 +103,15 @@ class Stale(ToolError):
 
 
 class Saved(NamedTuple):
+    """Says what a commit found, wrote and left."""
+
     before: Document  # as it was just before the write, with any typing since the approval
     written: str | None
     after: Document  # as the editor saved it, perhaps through a formatter
 
 
 class Page(NamedTuple):
-    """The lines of a file that a read showed, counted from 1."""
+    """Names the lines of a file that a read showed, counted from 1."""
 
     document: Document
     first: int
@@ -111,7 +121,7 @@ class Page(NamedTuple):
 
 
 class Documents(Protocol):
-    """Each method raises `ToolError` with an `FS_` code."""
+    """Reads and changes text files. Each method raises `ToolError` with an `FS_` code."""
 
     async def locate(self, workspace: Workspace, path: str) -> Location:
         """Where a path leads that is absolute or starts at `cwd`."""

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import anyio
 
-from dsh_acp.kernel import Key, task_group
+from dsh_acp.errors import UsageError
+from dsh_acp.kernel import Key, Registry, task_group
 
 
 class Launch(NamedTuple):
-    """The descriptors are private copies: 0 and 1 lead elsewhere, so no `print` and no child can touch them."""
+    """Describes how the process was started.
+
+    The descriptors are private copies: 0 and 1 lead elsewhere, so no `print` and no child can touch them.
+    """
 
     stdin: int
     stdout: int
     options: Mapping[str, Any]  # from the command line
-    interrupted: anyio.Event  # set on SIGINT or SIGTERM: the face should cancel its work and return
+    interrupted: anyio.Event  # set on a signal, or when another face has ended: a face should then return
 
     async def unless_interrupted(self, work: Callable[[], Awaitable[object]]) -> bool:
         """Run `work`, and cancel it on a signal. Returns whether it ended by itself."""
@@ -32,5 +36,29 @@ class Launch(NamedTuple):
         return not self.interrupted.is_set()
 
 
+class Face(NamedTuple):
+    """Serves one kind of client. All faces of a profile run side by side, and the first to return ends the process."""
+
+    name: str
+    run: Callable[[], Awaitable[int]]  # called once all rows are mounted; returns the exit status
+    stdio: bool = False  # it uses the process's stdin or stdout, which only one face can
+
+
+async def run_faces(faces: Sequence[Face], launch: Launch) -> int:
+    """Run the faces until one ends, and ask the others to end too. Return the first one's status."""
+    if len(on_stdio := [face.name for face in faces if face.stdio]) > 1:
+        raise UsageError(f"The faces {' and '.join(on_stdio)} all need stdin and stdout. Keep one in the profile.")
+    statuses = []
+
+    async def run(face: Face) -> None:
+        statuses.append(await face.run())
+        launch.interrupted.set()
+
+    async with task_group() as tasks:
+        for face in faces:
+            tasks.start_soon(run, face)
+    return statuses[0]
+
+
 LAUNCH = Key[Launch]("launch", "The process's own stdin and stdout, and its command line.")
-FACE = Key[Callable[[], Awaitable[int]]]("face", "Runs once all rows are mounted, and returns the exit status.")
+FACES = Key[Registry[Face]]("faces", "The faces that the process runs.")

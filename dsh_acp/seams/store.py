@@ -13,6 +13,8 @@ from dsh_acp.text.encoding import Json
 
 
 class Summary(NamedTuple):
+    """Describes a stored session in a list."""
+
     id: str
     cwd: str
     title: str
@@ -21,16 +23,17 @@ class Summary(NamedTuple):
 
 
 class Writer(Protocol):
-    """The right to append to one log. There is one for a session, across all processes."""
+    """Holds the right to append to one log. There is one for a session, across all processes."""
 
     async def append(self, events: Sequence[Event]) -> None:
         """Return once the events are durable. After a `StoreError` the caller offers them again, with any newer."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Give up the right. A later `append` raises `StoreError`."""
 
 
 class Store(Protocol):
-    """Methods raise `SessionNotFound` for an id that names nothing, and `StoreError` for all else."""
+    """Keeps logs. Methods raise `SessionNotFound` for an id that names nothing, and `StoreError` for all else."""
 
     def create(self, header: Json) -> Writer:
         """A writer for a new session. Nothing is stored until its first `append`."""
@@ -65,3 +68,7 @@ def session_from(records: Sequence[Json], source: str) -> Session:
 
 def in_use(session_id: str) -> StoreError:
     return StoreError(f"Session {session_id} is open in another dsh process. Close it there, or fork it.")
+
+
+def writer_closed(session_id: str) -> StoreError:
+    return StoreError(f"The log of session {session_id} was closed, so nothing was written. Open it again.")

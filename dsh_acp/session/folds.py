@@ -1,29 +1,43 @@
-"""Small folds that many parts share."""
+"""Holds the small folds that many parts share."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 
 from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import first_line
 
+from .content import Block, text_of, typed_text
+from .events import (
+    AssistantMessage,
+    CommandOutput,
+    CommandRun,
+    HistoryReplaced,
+    InputDropped,
+    InputQueued,
+    PartialReply,
+    SettingsChanged,
+    StepEnded,
+    SubagentAnswered,
+    UserMessage,
+)
 from .log import Event, Session
-from .messages import text_of, typed_text
 
 
 class Settings:
-    """The newest value of each setting: `mode`, `model`, `effort`, `cwd` and `directories`."""
+    """Keeps the newest value of each setting."""
 
     def __init__(self) -> None:
         self.values: Json = {}
 
     def apply(self, event: Event) -> None:
-        if event.type == "session/settings":
+        if event.type == SettingsChanged.type:
             self.values.update(event.data)
 
 
 class Counts:
-    """How many events of each type there are. An id that is numbered from it is never used again after a restart."""
+    """Counts the events of each type. An id that is numbered from it is never used again after a restart."""
 
     def __init__(self) -> None:
         self.by_type = Counter[str]()
@@ -33,7 +47,7 @@ class Counts:
 
 
 class Totals:
-    """Tokens used so far, for each model: `input` (of which `cached`) and `output`."""
+    """Adds up the tokens used so far, for each model: `input` (of which `cached`) and `output`."""
 
     def __init__(self) -> None:
         self.by_model: dict[str, Counter[str]] = {}
@@ -44,12 +58,13 @@ class Totals:
         return {key: total[key] for key in ("input", "output", "cached")}
 
     def apply(self, event: Event) -> None:
-        if event.type in ("assistant/message", "history/replace", "subagent/answer") and "usage" in event.data:
-            self.by_model.setdefault(event.data["model"], Counter()).update(event.data["usage"])
+        payload = event.payload
+        if isinstance(payload, (AssistantMessage, HistoryReplaced, SubagentAnswered)) and payload.usage:
+            self.by_model.setdefault(payload.model, Counter()).update(payload.usage)
 
 
 class Title:
-    """The first line of the first prompt."""
+    """Takes the first line of the first prompt as the session's title."""
 
     def __init__(self) -> None:
         self.text = ""
@@ -57,6 +72,44 @@ class Title:
     def apply(self, event: Event) -> None:
         if not self.text and (content := prompt_of(event)) is not None:
             self.text = first_line(typed_text(content).strip() or text_of(content)) or "Untitled"
+
+
+class PendingInputs:
+    """Keeps, by seq, the input that was accepted and has neither reached the model nor been dropped."""
+
+    def __init__(self) -> None:
+        self.by_seq: dict[int, InputQueued] = {}
+
+    def apply(self, event: Event) -> None:
+        payload = event.payload
+        if isinstance(payload, InputQueued):
+            self.by_seq[event.seq] = payload
+        elif isinstance(payload, (UserMessage, CommandRun, InputDropped)) and payload.queued is not None:
+            self.by_seq.pop(payload.queued, None)
+
+
+class UnfinishedReply:
+    """Joins what the log holds of a reply that has not ended."""
+
+    def __init__(self) -> None:
+        self._parts: list[PartialReply] = []
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self._parts)
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(part.reasoning for part in self._parts)
+
+    def apply(self, event: Event) -> None:
+        match event.payload:
+            case PartialReply(restart=True) as part:
+                self._parts = [part]
+            case PartialReply() as part:
+                self._parts.append(part)
+            case AssistantMessage() | StepEnded():
+                self._parts = []
 
 
 def usage_since(session: Session, seq: int) -> Json:
@@ -67,12 +120,17 @@ def usage_since(session: Session, seq: int) -> Json:
 
 
 def last_answer(session: Session, since: int) -> str:
-    """The newest text of the model or of a command."""
-    answers = (e for e in reversed(session.events[since:]) if e.type in ("assistant/message", "command/output"))
-    return next((event.data["text"] for event in answers if event.data.get("text", "").strip()), "")
+    """Return the newest text of the model or of a command."""
+    for event in reversed(session.events[since:]):
+        payload = event.payload
+        if isinstance(payload, (AssistantMessage, CommandOutput)) and payload.text.strip():
+            return payload.text
+    return ""
 
 
-def prompt_of(event: Event) -> list[Json] | None:
-    """What the user sent, if that is what the event records."""
-    typed = event.type == "command/run" or (event.type == "user/message" and event.data["source"] in ("user", "parent"))
-    return event.data["content"] if typed else None
+def prompt_of(event: Event) -> Sequence[Block] | None:
+    """Return what the user sent, if that is what the event records."""
+    match event.payload:
+        case CommandRun(content=content) | UserMessage(source="user" | "parent", content=content):
+            return content
+    return None

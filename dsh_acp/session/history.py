@@ -1,64 +1,80 @@
-"""What the model sees, folded from the log."""
+"""Folds the log into what the model sees."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from dsh_acp.text.encoding import Json, from_json, to_json
+from dsh_acp.text.encoding import from_json, to_json
 
+from .content import text_of
+from .events import (
+    AssistantMessage,
+    CallFinished,
+    HistoryEdited,
+    HistoryReplaced,
+    MessageEdit,
+    RequestHeader,
+    StepEnded,
+    UserMessage,
+)
 from .log import Event, Session
-from .messages import Message, ToolCall, estimate_tokens, images_of, text_of
+from .messages import Message, ToolCall, estimate_tokens, images_of
+
+# These bounds keep one wrong count, as from a server that cuts prompts in silence, from hiding a full window.
+MIN_SCALE = 0.5
+MAX_SCALE = 3
 
 
 class History:
+    """Keeps the header and the messages of the next request, and an estimate of its size."""
+
     def __init__(self) -> None:
-        self.header: Json = {}
+        self.header = RequestHeader(model="", system="", tools=[])
+        self.header_tokens = 0
         self.messages: list[Message] = []
-        self.topics: dict[str, Message] = {}
+        self.topics: dict[str, Message] = {}  # the newest message on each
         self.stable_since = 0  # the seq of the last event that changed what earlier requests held
         self.unanswered: dict[str, ToolCall] = {}
+        self.on_trial: dict[int, Message] = {}  # by seq, the originals of messages that are edited for one step
         self._reply: Message | None = None
         self._results: dict[str, Message] = {}
-        self._estimate = self.header_tokens = 0
-        self._scale = 1.0
+        self._estimate = 0
+        self.scale = 1.0  # of the server's count of tokens to our estimate
 
     @property
     def tokens(self) -> int:
-        """The size of the next request: an estimate, scaled to the server's last count."""
+        """Estimate the size of the next request, scaled to the server's last count."""
         return self.scaled(self._estimate + self.header_tokens)
 
     @property
     def unseen(self) -> list[Message]:
-        """The messages after the model's last reply."""
+        """Return the messages after the model's last reply."""
         start = len(self.messages)
         while start and self.messages[start - 1].role != "assistant":
             start -= 1
         return self.messages[start:]
 
     def scaled(self, estimate: int) -> int:
-        return round(estimate * self._scale)
+        return round(estimate * self.scale)
 
     def apply(self, event: Event) -> None:
-        data = event.data
-        match event.type:
-            case "user/message":
-                content = data["content"]
-                self._add(Message(event.seq, "user", text_of(content), images_of(content), topic=data.get("topic", "")))
-            case "assistant/message":
-                self._add_reply(event)
-            case "tool/result" if data["id"] in self.unanswered:
-                self._add_result(event)
-            case "request/header":
-                if any(data[key] != self.header.get(key) for key in ("system", "tools")):
-                    self.stable_since = event.seq
-                self.header = data
-                self.header_tokens = estimate_tokens(data["system"]) + len(to_json(data["tools"])) // 4
-            case "history/replace":
-                self._replace(event)
-            case "history/edit":
-                texts = {edit["seq"]: edit["text"] for edit in data["edits"]}
-                edited = (replace(m, text=texts[m.seq], images=()) if m.seq in texts else m for m in self.messages)
-                self._rewrite(event, list(edited))
+        seq = event.seq
+        match event.payload:
+            case UserMessage(content=content, topic=topic):
+                self._add(Message(seq, "user", text_of(content), images_of(content), topic=topic))
+            case AssistantMessage() as reply:
+                self._add_reply(seq, reply)
+            case CallFinished() as result if result.id in self.unanswered:
+                self._add_result(seq, result)
+            case StepEnded() if self.on_trial:
+                self._rewrite(seq, [self.on_trial.get(message.seq, message) for message in self.messages])
+                self.on_trial = {}
+            case RequestHeader() as header:
+                self._set_header(seq, header)
+            case HistoryReplaced() as summary:
+                self._replace(seq, summary)
+            case HistoryEdited() as edited:
+                self._edit(seq, edited)
 
     def _add(self, message: Message) -> None:
         if message.topic:
@@ -66,55 +82,79 @@ class History:
         self.messages.append(message)
         self._estimate += message.tokens
 
-    def _add_reply(self, event: Event) -> None:
-        data = event.data
-        self.unanswered = {call["id"]: ToolCall(**call) for call in data.get("calls", ())}
-        text, calls = data.get("text", ""), tuple(map(_sendable, self.unanswered.values()))
-        if calls or text.strip():  # servers refuse a reply that holds nothing
-            self._reply = Message(
-                event.seq, "assistant", text, (), data.get("reasoning", ""), calls, data.get("native"), data["model"]
-            )
+    def _add_reply(self, seq: int, reply: AssistantMessage) -> None:
+        self.unanswered = {call["id"]: ToolCall(**call) for call in reply.calls}
+        calls = tuple(map(_sendable, self.unanswered.values()))
+        if calls or reply.text.strip():  # servers refuse a reply that holds nothing
+            self._reply = Message(seq, "assistant", reply.text, (), reply.reasoning, calls, reply.native, reply.model)
             self._add(self._reply)
-        if (usage := data.get("usage")) and usage["input"]:
-            # The bounds keep one wrong count, as from a server that cuts prompts in silence, from hiding a full window.
-            counted = (usage["input"] + usage["output"]) / max(self._estimate + self.header_tokens, 1)
-            self._scale = min(max(counted, 0.5), 3)
+        if reply.finish != "cancelled":
+            self.on_trial = {}
+        if reply.usage and reply.usage["input"]:
+            counted = reply.usage["input"] + reply.usage["output"]
+            estimated = max(self._estimate + self.header_tokens, 1)
+            self.scale = min(max(counted / estimated, MIN_SCALE), MAX_SCALE)
 
-    def _add_result(self, event: Event) -> None:
+    def _add_result(self, seq: int, result: CallFinished) -> None:
         assert self._reply
-        data = event.data
-        del self.unanswered[data["id"]]
-        call = next(call for call in self._reply.calls if call.id == data["id"])
-        images, error = images_of(data.get("images", [])), data.get("error", False)
+        del self.unanswered[result.id]
+        call = next(call for call in self._reply.calls if call.id == result.id)
         self._results[call.id] = Message(
-            event.seq, "tool", data["text"], images, model=self._reply.model, answers=call, error=error
+            seq,
+            "tool",
+            result.text,
+            images_of(result.images),
+            model=self._reply.model,
+            answers=call,
+            error=result.error,
         )
         if not self.unanswered:  # results are logged as they come, and shown in the order of the calls
             for call in self._reply.calls:
                 self._add(self._results.pop(call.id))
 
-    def _replace(self, event: Event) -> None:
-        first, last = event.data["from"], event.data["to"]
-        before = [m for m in self.messages if m.seq < first]
-        current = [m for m in self.messages if first <= m.seq <= last and self.topics.get(m.topic) is m]
-        summary = Message(last, "user", event.data["text"])
-        self._rewrite(event, [*before, *current, summary, *(m for m in self.messages if m.seq > last)])
+    def _set_header(self, seq: int, header: RequestHeader) -> None:
+        if (header.system, header.tools) != (self.header.system, self.header.tools):
+            self.stable_since = seq
+        self.header = header
+        self.header_tokens = estimate_tokens(header.system) + len(to_json(header.tools)) // 4
 
-    def _rewrite(self, event: Event, messages: list[Message]) -> None:
-        self.messages, self.stable_since = messages, event.seq
+    def _replace(self, seq: int, summary: HistoryReplaced) -> None:
+        before = [message for message in self.messages if message.seq < summary.first]
+        replaced = [message for message in self.messages if summary.first <= message.seq <= summary.last]
+        after = [message for message in self.messages if message.seq > summary.last]
+        still_true = [message for message in replaced if self.topics.get(message.topic) is message]
+        self._rewrite(seq, [*before, *still_true, Message(summary.last, "user", summary.text), *after])
+
+    def _edit(self, seq: int, edited: HistoryEdited) -> None:
+        texts = {edit["seq"]: edit["text"] for edit in edited.edits}
+        if edited.trial:
+            self.on_trial = {message.seq: message for message in self.messages if message.seq in texts}
+        messages = [
+            replace(message, text=texts[message.seq], images=()) if message.seq in texts else message
+            for message in self.messages
+        ]
+        self._rewrite(seq, messages)
+
+    def _rewrite(self, seq: int, messages: list[Message]) -> None:
+        self.messages = messages
+        self.stable_since = seq
         self._estimate = sum(message.tokens for message in messages)
 
 
-def edit_history(session: Session, texts: dict[int, str]) -> None:
-    """From now on the model sees these texts, and no images, in place of the messages with these seqs."""
+def edit_history(session: Session, texts: dict[int, str], *, trial: bool = False) -> None:
+    """Show the model these texts, and no images, in place of the messages with these seqs.
+
+    On `trial`, the messages come back whole unless this step gets its reply: after an error, a cancel or a kill.
+    """
     if texts:
-        session.append("history/edit", edits=[{"seq": seq, "text": text} for seq, text in texts.items()])
+        edits = [MessageEdit(seq=seq, text=text) for seq, text in texts.items()]
+        session.log(HistoryEdited(edits=edits, trial=trial))
 
 
 def _sendable(call: ToolCall) -> ToolCall:
-    """Servers refuse a history with broken arguments. The call's result tells the model what was wrong."""
+    """Empty broken arguments, which servers refuse in a history. The call's result says what was wrong."""
     try:
-        sound = isinstance(from_json(call.arguments), dict)
+        valid = isinstance(from_json(call.arguments), dict)
     except ValueError:
-        sound = False
-    return call if sound else call._replace(arguments="{}")
+        valid = False
+    return call if valid else call._replace(arguments="{}")

@@ -2,32 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from dsh_acp.text.encoding import Json
 
+from .content import Block, ImageBlock
+from .events import WantedCall
+
 IMAGE_TOKENS = 1500
 
 
 class Image(NamedTuple):
+    """Holds a picture that the model is shown."""
+
     mime_type: str
     data: str  # base64
 
-    def block(self) -> Json:
+    def block(self) -> ImageBlock:
         return {"type": "image", "mimeType": self.mime_type, "data": self.data}
 
 
 class ToolCall(NamedTuple):
+    """Describes a call that the model asks for."""
+
     id: str  # ours: unique, and matches [a-zA-Z0-9_]+
     name: str
     arguments: str  # JSON as the model wrote it; in a `Message`, always a valid object
     native: Json | None = None  # what the provider needs back, such as the server's own id
 
+    def wanted(self) -> WantedCall:
+        """Return the call as the log stores it."""
+        call = WantedCall(id=self.id, name=self.name, arguments=self.arguments)
+        if self.native is not None:
+            call["native"] = self.native
+        return call
+
 
 @dataclass(slots=True, eq=False)
 class Message:
-    """It never changes, so a provider may keep its wire form in `encoded`."""
+    """Holds one message of a request. It never changes, so a provider may keep its wire form in `encoded`."""
 
     seq: int  # of the event that it comes from
     role: Literal["user", "assistant", "tool"]
@@ -56,25 +71,5 @@ def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def text_of(content: list[Json]) -> str:
-    """The text of a user's message as the model gets it, attached files included."""
-    return "\n\n".join(_block_text(block) for block in content if block["type"] != "image")
-
-
-def typed_text(content: list[Json]) -> str:
-    """What the user typed, without attachments."""
-    return "\n".join(block["text"] for block in content if block["type"] == "text")
-
-
-def images_of(content: list[Json]) -> tuple[Image, ...]:
+def images_of(content: Sequence[Block]) -> tuple[Image, ...]:
     return tuple(Image(block["mimeType"], block["data"]) for block in content if block["type"] == "image")
-
-
-def _block_text(block: Json) -> str:
-    if block["type"] != "file":
-        return str(block.get("text", ""))
-    place = block.get("path") or block["uri"]
-    lines = ' lines="{}-{}"'.format(*block["lines"]) if "lines" in block else ""
-    if "text" not in block:
-        return f'<mention path="{place}"{lines}/>'
-    return f'<attachment path="{place}"{lines}>\n{block["text"]}\n</attachment>'

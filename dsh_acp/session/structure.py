@@ -1,10 +1,26 @@
-"""The nesting of turns, steps and calls: its rules, and how to close what was left open."""
+"""States how turns, steps and calls nest, and closes what a cancel or a kill left open."""
 
 from __future__ import annotations
 
-from dsh_acp.errors import StoreError
-from dsh_acp.text.encoding import Json
+from dataclasses import dataclass, field
 
+from dsh_acp.errors import StoreError
+
+from .events import (
+    AssistantMessage,
+    CallAnnounced,
+    CallFinished,
+    CallStarted,
+    FileChanged,
+    PartialReply,
+    RequestHeader,
+    StepEnded,
+    StepStarted,
+    TurnEnded,
+    TurnStarted,
+    UserMessage,
+)
+from .folds import UnfinishedReply
 from .history import History
 from .log import Event, Session
 
@@ -13,21 +29,35 @@ OUTCOME_UNKNOWN = (
     "TOOL_OUTCOME_UNKNOWN: {} while this call ran. It may have had some or all of its effects: "
     "check before you repeat it."
 )
+INTERRUPTED = "TOOL_INTERRUPTED: {} after this call had changed {}. That change was saved: do not repeat it."
+UNSETTLED = "This call ran to its end and {}. The user then cancelled the turn, so its output is left out."
 
 # For each type of event: the depth at which it may come, and the depth after it.
 IDLE, TURN, STEP = "outside a turn", "between steps", "inside a step"
 NESTING = {
-    "turn/start": (IDLE, TURN),
-    "user/message": (TURN, TURN),
-    "step/start": (TURN, STEP),
-    "request/header": (STEP, STEP),
-    "assistant/message": (STEP, STEP),
-    "tool/call": (STEP, STEP),
-    "tool/start": (STEP, STEP),
-    "tool/result": (STEP, STEP),
-    "step/end": (STEP, TURN),
-    "turn/end": (TURN, IDLE),
+    TurnStarted.type: (IDLE, TURN),
+    UserMessage.type: (TURN, TURN),
+    StepStarted.type: (TURN, STEP),
+    RequestHeader.type: (STEP, STEP),
+    PartialReply.type: (STEP, STEP),
+    AssistantMessage.type: (STEP, STEP),
+    CallAnnounced.type: (STEP, STEP),
+    CallStarted.type: (STEP, STEP),
+    CallFinished.type: (STEP, STEP),
+    StepEnded.type: (STEP, TURN),
+    TurnEnded.type: (TURN, IDLE),
 }
+
+
+@dataclass(slots=True)
+class PendingCall:
+    """Tracks how far a call has come that has no result yet."""
+
+    name: str
+    parent: str | None = None
+    announced: bool = False
+    started: bool = False
+    changed: list[str] = field(default_factory=list)
 
 
 class Structure:
@@ -36,43 +66,43 @@ class Structure:
     def __init__(self) -> None:
         self.problems: list[str] = []
         self.depth = IDLE
-        self.owed: dict[str, Json] = {}  # calls without a result
-        self.announced: set[str] = set()
-        self.started: set[str] = set()
-        self._next = 0
+        self.pending: dict[str, PendingCall] = {}
+        self._next_seq = 0
 
     def apply(self, event: Event) -> None:
-        if event.seq != self._next:
-            self._report(event, f"expected seq {self._next}")
-        self._next = event.seq + 1
-        if event.type not in NESTING:
-            return
-        allowed, following = NESTING[event.type]
-        if self.depth != allowed:
-            self._report(event, f"it comes {self.depth}")
-        self.depth = following
+        if event.seq != self._next_seq:
+            self._report(event, f"expected seq {self._next_seq}")
+        self._next_seq = event.seq + 1
+        if event.type in NESTING:
+            allowed, following = NESTING[event.type]
+            if self.depth != allowed:
+                self._report(event, f"it comes {self.depth}")
+            self.depth = following
         self._track_calls(event)
 
     def _track_calls(self, event: Event) -> None:
-        call = event.data.get("id", "")
-        match event.type:
-            case "assistant/message":
-                self.owed |= {each["id"]: each for each in event.data.get("calls", ())}
-            case "tool/call":
-                if call in self.announced or (call not in self.owed and event.data.get("parent") not in self.owed):
-                    self._report(event, f"call {call} was not asked for, or was announced before")
-                self.owed[call] = event.data
-                self.announced.add(call)
-            case "tool/start" | "tool/result" if call not in self.owed or call not in self.announced:
-                self._report(event, f"call {call} is not open")
-            case "tool/start":
-                self.started.add(call)
-            case "tool/result":
-                del self.owed[call]
-            case "step/end":
-                if self.owed:
-                    self._report(event, f"calls {', '.join(self.owed)} have no result")
-                self.owed, self.announced, self.started = {}, set(), set()
+        match event.payload:
+            case AssistantMessage(calls=calls):
+                self.pending |= {call["id"]: PendingCall(call["name"]) for call in calls}
+            case CallAnnounced() as call:
+                wanted = call.id in self.pending or call.parent in self.pending
+                if self._is_open(call.id) or not wanted:
+                    self._report(event, f"call {call.id} was not asked for, or was announced before")
+                self.pending[call.id] = PendingCall(call.name, call.parent, announced=True)
+            case CallStarted(id=call_id) | CallFinished(id=call_id) if not self._is_open(call_id):
+                self._report(event, f"call {call_id} is not open")
+            case CallStarted(id=call_id):
+                self.pending[call_id].started = True
+            case CallFinished(id=call_id):
+                del self.pending[call_id]
+            case FileChanged() as change if change.id in self.pending:
+                self.pending[change.id].changed.append(change.path)
+            case StepEnded() if self.pending:
+                self._report(event, f"calls {', '.join(self.pending)} have no result")
+                self.pending = {}
+
+    def _is_open(self, call_id: str) -> bool:
+        return call_id in self.pending and self.pending[call_id].announced
 
     def _report(self, event: Event, problem: str) -> None:
         self.problems.append(f"event {event.seq} ({event.type}): {problem}")
@@ -94,22 +124,41 @@ def close_step(session: Session, why: str) -> None:
     """Answer each open call, saying `why` it has no result of its own, and end the open step."""
     if session.fold(Structure).depth == STEP:
         close_calls(session, why, parent=None)
-        session.append("step/end")
+        session.log(StepEnded())
 
 
 def close_calls(session: Session, why: str, parent: str | None) -> None:
     """Answer the open calls that `parent` made, or with None those of the model."""
-    state = session.fold(Structure)
-    for call_id, call in [item for item in state.owed.items() if item[1].get("parent") == parent]:
+    for call_id, call in list(session.fold(Structure).pending.items()):
+        if call.parent != parent:
+            continue
         close_calls(session, why, call_id)
-        text = (OUTCOME_UNKNOWN if call_id in state.started else NOT_STARTED).format(why)
-        if call_id not in state.announced:
-            session.append("tool/call", id=call_id, name=call["name"], title=call["name"], kind="other")
-        session.append("tool/result", id=call_id, text=text, error=True)
+        if not call.announced:
+            session.log(CallAnnounced(id=call_id, name=call.name, title=call.name, kind="other"))
+        session.log(CallFinished(id=call_id, text=_missing_result(call, why), error=True))
+
+
+def _missing_result(call: PendingCall, why: str) -> str:
+    if call.changed:
+        return INTERRUPTED.format(why, ", ".join(call.changed))
+    return OUTCOME_UNKNOWN.format(why) if call.started else NOT_STARTED.format(why)
+
+
+def was_cut_short(result: CallFinished) -> bool:
+    """Say whether a result stands in for the one that a cancel or a kill prevented."""
+    templates = (NOT_STARTED, OUTCOME_UNKNOWN, INTERRUPTED, UNSETTLED)
+    return result.text.startswith(tuple(template.partition("{")[0] for template in templates))
 
 
 def repair(session: Session) -> None:
     """Close a turn that was open when its process ended. Nothing is removed, and nothing runs again."""
-    close_step(session, "The agent stopped")
+    if session.fold(Structure).depth == STEP:
+        streamed = session.fold(UnfinishedReply)
+        if streamed.text or streamed.reasoning:
+            model = session.fold(History).header.model
+            session.log(
+                AssistantMessage(model=model, text=streamed.text, reasoning=streamed.reasoning, finish="cancelled")
+            )
+        close_step(session, "The agent stopped")
     if session.fold(Structure).depth == TURN:
-        session.append("turn/end", stopReason="interrupted")
+        session.log(TurnEnded(stop_reason="interrupted"))

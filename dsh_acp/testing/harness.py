@@ -9,25 +9,31 @@ from typing import NamedTuple, Self, TypeVar, overload
 
 from anyio.from_thread import start_blocking_portal
 
-from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import NOTICE
-from dsh_acp.agent.inbox import Input, Outcome
 from dsh_acp.agent.models import MODELS
-from dsh_acp.host.sessions import AGENTS, Agents, Setup
+from dsh_acp.host.attachment import Attachment, Client
+from dsh_acp.host.sessions import HOST, Host
+from dsh_acp.host.setup import Setup
+from dsh_acp.host.view import Thread, Update
 from dsh_acp.kernel import Context, Plugin, plugin
 from dsh_acp.profiles.loader import boot
 from dsh_acp.profiles.profile import PATCH, Profile
-from dsh_acp.replay.script import Move, ScriptedEditor, ScriptedModel, ScriptedUser
+from dsh_acp.replay.script import Move, ScriptedModel
 from dsh_acp.seams.approval import Approval
+from dsh_acp.session.content import Block
+from dsh_acp.session.events import AssistantMessage, CallFinished, CommandOutput
 from dsh_acp.session.log import Event
 from dsh_acp.text.encoding import Json
 
 from .invariants import checker
+from .people import ScriptedEditor, ScriptedUser
 
 T = TypeVar("T")
 
 
 class Turn(NamedTuple):
+    """Holds what one turn logged and asked."""
+
     stop_reason: str
     events: list[Event]
     approvals: list[Approval]
@@ -37,30 +43,37 @@ class Turn(NamedTuple):
 
     @property
     def text(self) -> str:
-        """What the model and any command said."""
-        return "".join(e.data.get("text", "") for e in self.events if e.type in ("assistant/message", "command/output"))
+        """Return what the model and any command said."""
+        payloads = (event.payload for event in self.events)
+        return "".join(said.text for said in payloads if isinstance(said, (AssistantMessage, CommandOutput)))
 
     @property
     def results(self) -> list[str]:
-        """What the model's calls returned, in the order of the calls."""
-        texts = {result["id"]: result["text"] for result in self.data("tool/result")}
-        return [texts[call["id"]] for reply in self.data("assistant/message") for call in reply.get("calls", ())]
+        """Return what the model's calls returned, in the order of the calls."""
+        payloads = [event.payload for event in self.events]
+        texts = {result.id: result.text for result in payloads if isinstance(result, CallFinished)}
+        return [texts[call["id"]] for reply in payloads if isinstance(reply, AssistantMessage) for call in reply.calls]
 
 
 class Conversation:
-    def __init__(self, harness: Harness, agent: Agent) -> None:
-        self._harness, self.agent, self.id = harness, agent, agent.id
+    """Drives one session as a face does. `thread` is what it has been shown."""
 
-    def prompt(self, prompt: str | list[Json], *moves: Move) -> Turn:
-        """One turn, in which the model makes these moves and then says "Done."."""
-        harness, asked = self._harness, len(self._harness.user.approvals)
+    def __init__(self, harness: Harness, attachment: Attachment, thread: Thread) -> None:
+        self._harness = harness
+        self.attachment = attachment
+        self.thread = thread
+        self.id = attachment.session_id
+        self.agent = harness.host.live[self.id].agent
+
+    def prompt(self, prompt: str | list[Block], *moves: Move) -> Turn:
+        """Take one turn, in which the model makes these moves and then says "Done."."""
+        harness = self._harness
+        asked = len(harness.user.approvals)
         harness.model.script = list(moves)
-
-        async def take_turn() -> Outcome:
-            return await self.agent.submit(Input.of(prompt) if isinstance(prompt, str) else Input(prompt)).wait()
-
-        stop_reason, first = harness.run(take_turn)
-        return Turn(stop_reason, self.agent.session.events[first:], harness.user.approvals[asked:])
+        result = harness.run(lambda: self.attachment.prompt(prompt))
+        if result.error:
+            raise result.error
+        return Turn(result.stop_reason, self.agent.session.events[result.turn :], harness.user.approvals[asked:])
 
     def play(self, *moves: Move) -> Turn:
         return self.prompt("Go on.", *moves)
@@ -70,12 +83,18 @@ class Conversation:
 
 
 class Harness:
+    """Runs the base profile on a scratch home and workspace, with a scripted model, user and editor."""
+
     def __init__(self, root: Path) -> None:
-        self.home, self.workspace = root.resolve() / "home", root.resolve() / "work space"
-        self.model, self.user, self.editor = ScriptedModel(), ScriptedUser(), ScriptedEditor()
+        self.home = root.resolve() / "home"
+        self.workspace = root.resolve() / "work space"
+        self.model = ScriptedModel()
+        self.user = ScriptedUser()
+        self.editor = ScriptedEditor()
         self.notices: list[str] = []
         self._problems: list[str] = []
-        self._running, self._outer = ExitStack(), ExitStack()
+        self._running = ExitStack()
+        self._outer = ExitStack()
         self._ctx: Context | None = None
         (self.home / "profiles/test").mkdir(parents=True)
         (self.home / "profiles/test/profile.yml").write_text("bundles: [base]\n")
@@ -110,30 +129,54 @@ class Harness:
                 ctx[MODELS].register(self.model)
                 ctx.on(NOTICE, lambda notice: self.notices.append(notice.text))
 
-            running = boot(Profile("test", self.home), lambda ctx: [*map(ctx.mount, (script, checker(self._problems)))])
+            def prepare(ctx: Context) -> None:
+                ctx.mount(script)
+                ctx.mount(checker(self._problems))
+
+            running = boot(Profile("test", self.home), prepare)
             self._ctx = self._running.enter_context(self._portal.wrap_async_context_manager(running))
         return self._ctx
 
     @property
-    def agents(self) -> Agents:
-        agents = self.ctx.get(AGENTS)
-        assert agents
-        return agents
+    def host(self) -> Host:
+        host = self.ctx.get(HOST)
+        assert host
+        return host
 
     def start(self, *plugins: Plugin, mode: str | None = None, session: str | None = None) -> Conversation:
         """Mount `plugins`, and open a new conversation or the stored one named `session`."""
-        ctx, agents = self.ctx, self.agents
-        setup = Setup(str(self.workspace), user=self.user, buffers=self.editor, mode=mode, model="scripted/model")
+        ctx = self.ctx
+        host = self.host
 
-        async def open_agent() -> Agent:
+        async def prepare() -> None:
             fibers = [ctx.mount(each) for each in plugins]
             await ctx.settle()
             for fiber in fibers:
                 if fiber.error or fiber.missing:
                     raise fiber.error or LookupError(f"{fiber.label} needs {fiber.missing}, which nothing provides")
-            return await (agents.open(session, setup) if session else agents.create(setup))
+            if session:
+                await host.close(session)
 
-        return Conversation(self, self.run(open_agent))
+        self.run(prepare)
+        return self.attach(Setup(str(self.workspace), mode=mode), session=session)
+
+    def attach(self, setup: Setup, client: Client | None = None, *, session: str | None = None) -> Conversation:
+        """Attach to a new session, or to the one named. The client is by default the scripted user and editor."""
+        host = self.host
+        thread = Thread("")
+        given = client or Client("test", user=self.user, buffers=self.editor)
+
+        async def show(update: Update) -> None:
+            if given.show:
+                await given.show(update)
+            thread.apply(update)
+
+        async def attach() -> Attachment:
+            scripted = setup._replace(model="scripted/model")
+            watched = given._replace(show=show)
+            return await (host.attach(session, scripted, watched) if session else host.create(scripted, watched))
+
+        return Conversation(self, self.run(attach), thread)
 
     def stop(self) -> None:
         """Unload everything, as when the process ends. The next `start` begins anew on the same home."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 
+from dsh_acp.agent import order
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import APPENDED, STREAM, Generation
 from dsh_acp.agent.loop import derive_request
@@ -30,7 +31,7 @@ def checker(problems: list[str]) -> Plugin:
     @plugin()
     def apply(ctx: Context) -> None:
         ctx.on(APPENDED, check_structure)
-        ctx.on(STREAM, check_request, order=1000)
+        ctx.on(STREAM, check_request, order=order.Any.LAST)
 
     return apply
 

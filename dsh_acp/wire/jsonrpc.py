@@ -30,14 +30,14 @@ class RpcError(DshError):
         self.code = code
 
 
-class Answer(NamedTuple):
-    """A result, and what to do right after it is sent."""
+class Response(NamedTuple):
+    """Holds a result, and what to do right after it is sent."""
 
     result: Json
     then: Callable[[], object]
 
 
-Handler = Callable[[Json], Awaitable[Json | Answer | None]]
+Handler = Callable[[Json], Awaitable[Json | Response | None]]
 
 
 class Peer:
@@ -139,8 +139,8 @@ class Peer:
         finally:
             self._serving.pop(number, None)
         if "id" in message:
-            self._send(id=number, result=result.result if isinstance(result, Answer) else result or {})
-        if isinstance(result, Answer):
+            self._send(id=number, result=result.result if isinstance(result, Response) else result or {})
+        if isinstance(result, Response):
             result.then()
 
     def _refuse(self, number: int | str | None, code: int, message: str) -> None:

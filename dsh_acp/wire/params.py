@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any, TypeVar
-from urllib.parse import unquote, urlsplit
 
 from dsh_acp.errors import UsageError
-from dsh_acp.session.messages import text_block
 from dsh_acp.text.encoding import Json
 
 T = TypeVar("T")
 NAMES: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def field(params: Json, name: str, kind: type[T], default: T | None = None) -> T:
@@ -23,60 +19,15 @@ def field(params: Json, name: str, kind: type[T], default: T | None = None) -> T
 
 
 def items(params: Json, name: str, kind: type[T]) -> list[T]:
-    return [field({f"Each of {name}": each}, f"Each of {name}", kind) for each in field(params, name, list, [])]
+    values: list[T] = field(params, name, list, [])
+    if not all(isinstance(value, kind) for value in values):
+        raise UsageError(f"Each of {name} must be {NAMES[kind]}.")
+    return values
 
 
 def capability(capabilities: Json, *path: str) -> bool:
-    """Whether a client announces something, which it does with `true` or with an object."""
+    """Say whether a client announces something, which it does with `true` or with an object."""
     value: Any = capabilities
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value is True or isinstance(value, dict)
-
-
-def read_prompt(params: Json) -> list[Json]:
-    """A prompt's blocks, in the form that the log keeps."""
-    content = [_read_block(block) for block in items(params, "prompt", dict)]
-    if not any(block["type"] != "text" or block["text"].strip() for block in content):
-        raise UsageError("prompt must be a list of content blocks, and not empty.")
-    return content
-
-
-def _read_block(block: Json) -> Json:
-    match field(block, "type", str):
-        case "text":
-            return text_block(field(block, "text", str))
-        case "image":
-            return _image(field(block, "mimeType", str), field(block, "data", str))
-        case "resource_link":
-            return _file(field(block, "uri", str))
-        case "resource":
-            resource = field(block, "resource", dict)
-            if "blob" not in resource:
-                return {**_file(field(resource, "uri", str)), "text": field(resource, "text", str)}
-            if resource.get("mimeType") in IMAGE_TYPES:
-                return _image(resource["mimeType"], field(resource, "blob", str))
-            return _file(field(resource, "uri", str))
-        case other:
-            raise UsageError(f"A prompt cannot hold a block of type {other!r}. Send text, images or files.")
-
-
-def _image(mime_type: str, data: str) -> Json:
-    mime_type = mime_type.lower().replace("/jpg", "/jpeg")
-    if mime_type not in IMAGE_TYPES:
-        raise UsageError(f"Models take no images of type {mime_type}. Send PNG, JPEG, GIF or WebP.")
-    return {"type": "image", "mimeType": mime_type, "data": data}
-
-
-def _file(uri: str) -> Json:
-    block: Json = {"type": "file", "uri": uri}
-    try:
-        parts = urlsplit(uri)
-    except ValueError:
-        return block
-    path = unquote(parts.path)
-    if parts.scheme in ("file", "") and parts.netloc in ("", "localhost") and path.startswith("/") and "\0" not in path:
-        block["path"] = path
-    if lines := re.fullmatch(r"L?(\d{1,9})(?:[:-]L?(\d{1,9}))?", parts.fragment):
-        block["lines"] = [int(lines[1]), int(lines[2] or lines[1])]
-    return block

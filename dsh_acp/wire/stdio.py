@@ -6,12 +6,19 @@ import os
 
 import anyio
 
+from dsh_acp.kernel import Signal
+
+MAX_UNSENT = 2**20  # bytes above which `until_writable` waits
+
 
 class Stdio:
+    """Reads one descriptor and writes another. What the other side has not taken is kept in memory."""
+
     def __init__(self, stdin: int, stdout: int) -> None:
-        self._stdin, self._stdout = stdin, stdout
+        self._stdin = stdin
+        self._stdout = stdout
         self._unsent = bytearray()
-        self._backlog = anyio.Event()
+        self._changed = Signal()
 
     async def read(self) -> bytes:
         try:
@@ -29,17 +36,19 @@ class Stdio:
         if not waiting:
             self._send()
             if self._unsent:
-                self._backlog.set()
+                self._changed.notify()
+
+    async def until_writable(self) -> None:
+        await self._changed.until(lambda: len(self._unsent) <= MAX_UNSENT)
 
     async def keep_sending(self) -> None:
-        """Runs for as long as there are writes."""
+        """Send what could not be written at once. This must run for as long as there are writes."""
         blocking = os.get_blocking(self._stdout)
         os.set_blocking(self._stdout, False)
         try:
             while True:
-                await self._backlog.wait()
+                await self._changed.until(lambda: self._unsent)
                 await self._drain()
-                self._backlog = anyio.Event()
         finally:
             with anyio.move_on_after(1, shield=True):
                 await self._drain()
@@ -49,6 +58,7 @@ class Stdio:
         while self._unsent:
             await anyio.wait_writable(self._stdout)
             self._send()
+            self._changed.notify()
 
     def _send(self) -> None:
         try:

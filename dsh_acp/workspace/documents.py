@@ -6,14 +6,27 @@ import codecs
 import os
 import posixpath
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import anyio
 
 from dsh_acp.errors import ToolError
-from dsh_acp.kernel import Context, plugin, task_group
-from dsh_acp.seams.documents import DOCUMENTS, Change, Document, Location, Saved, Stale, Workspace, io_error, is_under
+from dsh_acp.kernel import Context, Locks, plugin, task_group
+from dsh_acp.seams.documents import (
+    DOCUMENTS,
+    Buffers,
+    Change,
+    Document,
+    Location,
+    Saved,
+    Stale,
+    Workspace,
+    io_error,
+    is_under,
+)
 from dsh_acp.seams.fs import FS, Stat
 from dsh_acp.text.diff import merge
 from dsh_acp.text.encoding import digest
@@ -24,21 +37,48 @@ CATCH_UP = 1.5  # seconds that an editor may take to notice a change on disk
 GRACE = 2  # seconds that a write in flight gets after a cancel
 
 
+class Buffer(NamedTuple):
+    """Names a file in one editor."""
+
+    editor: Buffers
+    path: str
+
+
 class Snapshot(Document):
+    """Adds to a document where it was read, and so where a write must go."""
+
     def __init__(
-        self, location: Location, raw: str | None, encoding: str, *, on_disk: bool, buffer: str | None
+        self, location: Location, raw: str | None, encoding: str, *, on_disk: bool, buffer: Buffer | None = None
     ) -> None:
         super().__init__(location, raw and plain(raw), encoding)
-        self.raw, self.on_disk = raw, on_disk
-        self.buffer = buffer  # the path at which the editor takes the write; None if it goes to the disk
+        self.raw = raw
+        self.on_disk = on_disk
+        self.buffer = buffer  # None if a write goes to the disk
+
+
+class EditorState:
+    """Remembers how one editor's buffers compared with the disk, by real path."""
+
+    def __init__(self) -> None:
+        self.clean: dict[str, str] = {}  # the version at which a buffer last equalled the disk
+        self.unsaved: set[str] = set()
+
+    def knows(self, file: str) -> bool:
+        return file in self.clean or file in self.unsaved
+
+    def mark_unsaved(self, file: str) -> None:
+        self.clean.pop(file, None)
+        self.unsaved.add(file)
 
 
 class LiveDocuments:
+    """Reads each file where it is newest, and writes it there."""
+
     def __init__(self, ctx: Context) -> None:
-        self._ctx, self._started = ctx, time.time()
-        self._clean: dict[str, str] = {}  # the version at which a file's buffer last equalled the disk
-        self._unsaved: set[str] = set()
-        self._writing: dict[str, anyio.Event] = {}
+        self._ctx = ctx
+        self._started = time.time()
+        self._states = WeakKeyDictionary[Buffers, EditorState]()
+        self._writing = Locks()
 
     async def locate(self, workspace: Workspace, path: str) -> Location:
         fs = self._ctx[FS]
@@ -49,43 +89,44 @@ class LiveDocuments:
             return Location(path, await fs.resolve(path))
 
     def unsaved(self, workspace: Workspace) -> list[str]:
-        return sorted(filter(workspace.contains, self._unsaved))
+        files = {file for editor in workspace.editors for file in self._state(editor).unsaved}
+        return sorted(filter(workspace.contains, files))
 
     async def read(self, workspace: Workspace, location: Location, encoding: str = "utf-8") -> Snapshot:
         encoding = _codec(encoding)
         with _as_tool_error(location.path):
-            while True:
+            if not workspace.editors or encoding != "utf-8":  # some editors garble other encodings
                 stat, disk = await self._from_disk(location, encoding)
-                if workspace.buffers is None or encoding != "utf-8":  # some editors garble other encodings
-                    return Snapshot(location, disk, encoding, on_disk=bool(stat), buffer=None)
-                unknown = location.real not in self._clean and location.real not in self._unsaved
-                snapshot = await self._reconcile(workspace, location, disk)
-                # A buffer that we meet for the first time just after the disk changed may be behind, not edited.
-                fresh = stat and self._started < stat.modified and 0 <= time.time() - stat.modified < CATCH_UP
-                if not (unknown and fresh and location.real in self._unsaved):
-                    return snapshot
-                self._unsaved.discard(location.real)
-                await anyio.sleep(CATCH_UP / 6)
+                return Snapshot(location, disk, encoding, on_disk=bool(stat))
+            snapshots = [await self._read_through(editor, workspace, location) for editor in workspace.editors]
+        edited = [
+            each for each in snapshots if each.buffer and location.real in self._state(each.buffer.editor).unsaved
+        ]
+        if len({each.text for each in edited}) > 1:
+            problem = f"{location.path} has different unsaved changes in two editors."
+            raise ToolError("FS_UNSAVED", f"{problem} Ask the user to save it in one, and close it in the other.")
+        return (edited or [each for each in snapshots if each.buffer] or snapshots)[0]
 
     async def commit(self, workspace: Workspace, change: Change, record: Callable[[Saved], object]) -> Saved:
-        location, encoding = change.before.location, change.before.encoding
+        location = change.before.location
+        encoding = change.before.encoding
         saved: list[Saved] = []
 
         async def write() -> None:
             with _as_tool_error(location.path):
-                await self._write(workspace, now, text)
+                editor = await self._write(workspace, now, text)
             after = Document(location, text and plain(text), encoding)
             try:
-                if now.buffer:
-                    self._clean.pop(location.real, None)  # a formatter may have brought the old text back
-                    self._unsaved.add(location.real)  # until it is read: the disk is new, but the buffer is not behind
+                if editor:
+                    # A formatter may have brought the old text back, so until it is read the buffer is not behind.
+                    self._state(editor).mark_unsaved(location.real)
                     with suppress(ToolError):
-                        after = await self.read(workspace, location)
+                        after = await self.read(workspace._replace(editors=(editor,)), location)
             finally:
                 saved.append(Saved(now, text, after))
                 record(saved[0])
 
-        async with self._alone(location.real):
+        async with self._writing.hold(location.real):
             if await self.locate(workspace, location.path) != location:
                 raise ToolError("FS_STALE_VERSION", f"{location.path} leads to another file now. Nothing was written.")
             now = await self.read(workspace, location, encoding)
@@ -94,8 +135,25 @@ class LiveDocuments:
             await _despite_cancel(write)
         return saved[0]
 
+    def _state(self, editor: Buffers) -> EditorState:
+        return self._states.setdefault(editor, EditorState())
+
+    async def _read_through(self, editor: Buffers, workspace: Workspace, location: Location) -> Snapshot:
+        state = self._state(editor)
+        while True:
+            stat, disk = await self._from_disk(location, "utf-8")
+            known = state.knows(location.real)
+            snapshot = await self._reconcile(editor, workspace, location, disk)
+            # A buffer that we meet for the first time just after the disk changed may be behind, not edited.
+            fresh = stat and self._started < stat.modified and 0 <= time.time() - stat.modified < CATCH_UP
+            if known or not fresh or location.real not in state.unsaved:
+                return snapshot
+            state.unsaved.discard(location.real)
+            await anyio.sleep(CATCH_UP / 6)
+
     async def _from_disk(self, location: Location, encoding: str) -> tuple[Stat | None, str | None]:
-        fs, name = self._ctx[FS], location.path
+        fs = self._ctx[FS]
+        name = location.path
         if (stat := await fs.stat(location.real)) is None:
             return None, None
         if stat.kind != "file":
@@ -105,69 +163,66 @@ class LiveDocuments:
             raise ToolError("FS_TOO_LARGE", f"{name} is over {LARGEST >> 20} MB. Read it in pages, or use a command.")
         return stat, _decoded(await fs.read(location.real), encoding, name)
 
-    async def _reconcile(self, workspace: Workspace, location: Location, disk: str | None) -> Snapshot:
-        real, on_disk = location.real, disk is not None
-        path, served = await self._from_editor(workspace, location, disk)
+    async def _reconcile(self, editor: Buffers, workspace: Workspace, location: Location, disk: str | None) -> Snapshot:
+        state = self._state(editor)
+        real = location.real
+        on_disk = disk is not None
+        path, served = await _from_editor(editor, workspace, location, disk)
+        buffer = Buffer(editor, path)
         if served is None or (served == "" and not on_disk):  # some editors serve a missing file as empty
-            self._unsaved.discard(real)
+            state.unsaved.discard(real)
             new_here = not on_disk and workspace.contains(real)
-            return Snapshot(location, disk, "utf-8", on_disk=on_disk, buffer=path if new_here else None)
-        text, version = plain(served), digest(plain(served))
+            return Snapshot(location, disk, "utf-8", on_disk=on_disk, buffer=buffer if new_here else None)
+        text = plain(served)
         if disk is not None and text == plain(disk):
-            self._clean[real] = version
-            self._unsaved.discard(real)
-        elif self._clean.get(real) == version:  # the buffer stood still while the disk moved on
-            served = disk and plain(disk) if served == text else disk
+            state.clean[real] = digest(text)
+            state.unsaved.discard(real)
+        elif state.clean.get(real) == digest(text):  # the buffer stood still while the disk moved on
+            editor_normalises = served == text  # so it must be written text without a BOM or CR too
+            served = plain(disk) if disk and editor_normalises else disk
         else:
-            self._clean.pop(real, None)
-            self._unsaved.add(real)
-        return Snapshot(location, served, "utf-8", on_disk=on_disk, buffer=path)
+            state.mark_unsaved(real)
+        return Snapshot(location, served, "utf-8", on_disk=on_disk, buffer=buffer)
 
-    async def _from_editor(self, workspace: Workspace, location: Location, disk: str | None) -> tuple[str, str | None]:
-        """A file behind a link may be open under either name. The buffer that differs from the disk counts."""
-        assert workspace.buffers
-        roots = zip(workspace.roots, workspace.real_roots, strict=True)
-        target = [root + location.real[len(real) :] for root, real in roots if is_under(location.real, real)][:1]
-        answers = []
-        for path in dict.fromkeys([location.path, *target]):
-            try:
-                answers.append((path, await workspace.buffers.read(path)))
-            except OSError:
-                if target:  # it may hold typing that we cannot see
-                    raise
-                answers.append((path, None))
-        return next(((path, text) for path, text in answers if text and plain(text) != plain(disk or "")), answers[0])
-
-    async def _write(self, workspace: Workspace, now: Snapshot, text: str | None) -> None:
-        fs, real, buffers = self._ctx[FS], now.location.real, workspace.buffers
+    async def _write(self, workspace: Workspace, now: Snapshot, text: str | None) -> Buffers | None:
+        """Write through the editor that has the file, and return it. Else write to the disk."""
+        fs = self._ctx[FS]
+        real = now.location.real
         if text is None:
             await fs.remove(real)
-            now.buffer = None
-            return
+            return None
         raw = styled_like(now.raw, text) if now.raw else text
         await fs.make_folders(posixpath.dirname(real))
-        if buffers and now.buffer and buffers.writable:
-            await buffers.write(now.buffer, raw)
-        elif real in self._unsaved:
+        if now.buffer and now.buffer.editor.writable:
+            await now.buffer.editor.write(now.buffer.path, raw)
+            return now.buffer.editor
+        if any(real in self._state(editor).unsaved for editor in workspace.editors):
             raise ToolError("FS_UNSAVED", f"{now.location.path} has unsaved changes. Ask the user to save it.")
-        else:
-            await fs.write(real, raw.encode(now.encoding))
-            now.buffer = None
+        await fs.write(real, raw.encode(now.encoding))
+        return None
 
-    @asynccontextmanager
-    async def _alone(self, file: str) -> AsyncIterator[None]:
-        while file in self._writing:
-            await self._writing[file].wait()
-        self._writing[file] = anyio.Event()
+
+async def _from_editor(
+    editor: Buffers, workspace: Workspace, location: Location, disk: str | None
+) -> tuple[str, str | None]:
+    """Ask for a file under each name that a link gives it. The buffer that differs from the disk counts."""
+    roots = zip(workspace.roots, workspace.real_roots, strict=True)
+    target = [root + location.real[len(real) :] for root, real in roots if is_under(location.real, real)][:1]
+    answers = []
+    for path in dict.fromkeys([location.path, *target]):
         try:
-            yield
-        finally:
-            self._writing.pop(file).set()
+            answers.append((path, await editor.read(path)))
+        except OSError:
+            if target:  # it may hold typing that we cannot see
+                raise
+            answers.append((path, None))
+    return next(((path, text) for path, text in answers if text and plain(text) != plain(disk or "")), answers[0])
 
 
 def _rebased(change: Change, now: Snapshot, name: str) -> str | None:
     before, after = change.before, change.after
-    if before.text is not None and (now.text is None or (getattr(before, "on_disk", False) and not now.on_disk)):
+    left_the_disk = isinstance(before, Snapshot) and before.on_disk and not now.on_disk
+    if before.text is not None and (now.text is None or left_the_disk):
         raise Stale(Document(now.location, None), f"{name} was deleted meanwhile. Nothing was written.")
     if now.text == before.text:
         return after

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.seams.documents import Change, Document, Documents, Location, Saved
+from dsh_acp.session.events import FileChanged, FileEncoding
 from dsh_acp.session.log import Event
 from dsh_acp.session.versions import log_version
 from dsh_acp.text.lines import plain
 
 
 class Encodings:
+    """Remembers the encoding that was last named for each file."""
+
     def __init__(self) -> None:
         self.of_file: dict[str, str] = {}
 
     def apply(self, event: Event) -> None:
-        if event.type == "fs/encoding":
-            self.of_file[event.data["file"]] = event.data["encoding"]
+        if isinstance(named := event.payload, FileEncoding):
+            self.of_file[named.file] = named.encoding
 
 
 async def read_document(agent: Agent, documents: Documents, place: Location, encoding: str | None = None) -> Document:
@@ -23,7 +26,7 @@ async def read_document(agent: Agent, documents: Documents, place: Location, enc
     known = agent.session.fold(Encodings).of_file.get(place.real, "utf-8")
     document = await documents.read(agent.workspace, place, encoding or known)
     if document.encoding != known:
-        agent.session.append("fs/encoding", file=place.real, encoding=document.encoding)
+        agent.session.log(FileEncoding(file=place.real, encoding=document.encoding))
     return document
 
 
@@ -34,8 +37,7 @@ async def save_change(agent: Agent, documents: Documents, change: Change, call_i
         path, file = saved.before.location
         owner: Agent | None = agent
         while owner:
-            owner.session.append(
-                "fs/changed",
+            changed = FileChanged(
                 id=call_id,
                 path=path,
                 file=file,
@@ -47,6 +49,7 @@ async def save_change(agent: Agent, documents: Documents, change: Change, call_i
                 whole=change.whole,
                 exact=saved.after.text == plain(change.after or ""),
             )
+            owner.session.log(changed)
             owner = owner.parent
 
     return await documents.commit(agent.workspace, change, record)

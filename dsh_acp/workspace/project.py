@@ -15,6 +15,7 @@ from dsh_acp.agent.agent import Agent
 from dsh_acp.errors import Unreachable
 from dsh_acp.seams.documents import is_under
 from dsh_acp.seams.fs import Fs, Stat
+from dsh_acp.session.events import FileChanged, TurnStarted
 from dsh_acp.session.log import Event
 
 from .secret_files import has_secret_name
@@ -31,12 +32,15 @@ class Revision:
         self.seq = 0
 
     def apply(self, event: Event) -> None:
-        if event.type == "turn/start" or (event.type == "fs/changed" and event.data["path"].lower().endswith(".md")):
-            self.seq = event.seq
+        match event.payload:
+            case TurnStarted():
+                self.seq = event.seq
+            case FileChanged(path=path) if path.lower().endswith(".md"):
+                self.seq = event.seq
 
 
 class _ThisMachine:
-    """The home is here, even when the project is not."""
+    """Reads the home, which is here even when the project is not."""
 
     async def resolve(self, path: str) -> str:
         return os.path.realpath(path)
@@ -50,7 +54,7 @@ class _ThisMachine:
             return file.read(size)
 
     async def list(self, path: str) -> list[str]:
-        return sorted(each.name + "/" * os.path.isdir(each) for each in Path(path).iterdir())
+        return sorted(f"{each.name}/" if os.path.isdir(each) else each.name for each in Path(path).iterdir())
 
 
 @contextmanager
@@ -74,7 +78,7 @@ def _as_unusable() -> Iterator[None]:
 
 
 class Shelf(NamedTuple):
-    """Files of the user's own, or those of a project, which must not lead out of `fence`."""
+    """Reads the user's own files, or those of a project, which must not lead out of `fence`."""
 
     fs: Fs | _ThisMachine = _ThisMachine()
     fence: str | None = None
@@ -100,16 +104,16 @@ class Shelf(NamedTuple):
             raise Unusable("links to a file that may hold secrets")
         return real
 
-    async def text(self, path: str, most_bytes: int) -> str:
+    async def text(self, path: str, max_bytes: int) -> str:
         """The start of a file, with LF for any line end."""
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(), translate=True)
         real = await self.resolve(path)
         if (found := await self.stat(real)) is None or found.kind != "file":
             raise Unusable("is not a file, or is a broken link")
         with _as_unusable():
-            data = await self.fs.read(real, 0, most_bytes)
+            data = await self.fs.read(real, 0, max_bytes)
         try:
-            if "\0" not in (text := decoder.decode(data, final=len(data) < most_bytes)):
+            if "\0" not in (text := decoder.decode(data, final=len(data) < max_bytes)):
                 return text
         except UnicodeDecodeError:
             raise Unusable("is not UTF-8 text; save it as UTF-8") from None
@@ -117,6 +121,8 @@ class Shelf(NamedTuple):
 
 
 class Project(NamedTuple):
+    """Locates the project that a session works in."""
+
     root: str  # the real path of the nearest folder with `.git`, else of `cwd`
     source: str  # where its files are read: the root, or what stands in for it
 

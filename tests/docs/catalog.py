@@ -12,6 +12,7 @@ from pathlib import Path
 import anyio
 
 import dsh_acp
+from dsh_acp import HOST, Client, Serial, Setup, Waterfall
 from dsh_acp.agent.tools import TOOLS
 from dsh_acp.kernel import Key
 from dsh_acp.kernel.events import Event
@@ -76,6 +77,24 @@ async def tools(home):
         return found
 
 
+async def chains(home):
+    """Each chain with all optional rows on, as an open session has it."""
+    hook = [{"hooks": [{"command": "true"}]}]
+    hooks = {"id": "hooks", "config": dict.fromkeys(["PreToolUse", "PostToolUse", "UserPromptSubmit", "Stop"], hook)}
+    fallback = {"id": "llm-fallback", "config": {"models": ["any/model"]}}
+    (home / PATCH).write_text(json.dumps([*json.loads((home / PATCH).read_text()), hooks, fallback]))
+    async with boot(Profile("acp", home)) as ctx:
+        await ctx.get(HOST).create(Setup(str(home), model="openai/any"), Client("catalog"))
+        by_event = ctx.fiber.tree.listeners.by_event
+        ordered = [event for event, _ in declared(Waterfall | Serial) if by_event.get(event.name)]
+        return [(f"`{event.name}`", " → ".join(map(link, by_event[event.name]))) for event in ordered]
+
+
+def link(listener):
+    order = listener.position[0]
+    return f"`{listener.owner}`" + (f" ({getattr(order, 'name', 'at').lower()} {order:d})" if order else "")
+
+
 def declared(kind):
     modules = (
         each.name for name in OURS for each in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}.")
@@ -94,6 +113,7 @@ def declared(kind):
 def catalog():
     with tempfile.TemporaryDirectory() as home:
         all_rows, all_tools = list(rows(Path(home))), anyio.run(tools, Path(home))
+        all_chains = anyio.run(chains, Path(home))
     services = [(f"`{key.name}`", name, key.description) for key, name in declared(Key)]
     events = [(f"`{each.name}`", name, type(each).__name__.lower(), each.description) for each, name in declared(Event)]
     return (
@@ -103,6 +123,7 @@ def catalog():
         + table("Tools", ["Tool", "Row", "Kind", "Parameters"], all_tools)
         + table("Services", ["Service", "API", "What it is"], services)
         + table("Events", ["Event", "API", "Dispatch", "What it is"], events)
+        + table("Chains", ["Event", "Listeners in order, each with its place if that is not 0"], all_chains)
     )
 
 

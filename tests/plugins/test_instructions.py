@@ -2,11 +2,10 @@ import os
 
 import pytest
 
+from dsh_acp import Setup
 from dsh_acp.agent.events import OPENED
-from dsh_acp.host.sessions import Setup
 from dsh_acp.kernel import plugin
 from dsh_acp.testing import call
-from dsh_acp.testing.harness import Conversation
 
 
 def told(dsh, request=-1):
@@ -15,8 +14,7 @@ def told(dsh, request=-1):
 
 
 def start_in(dsh, cwd, *directories):
-    agents, setup = dsh.agents, Setup(str(cwd), list(map(str, directories)), dsh.user, model="scripted/model")
-    return Conversation(dsh, dsh.run(lambda: agents.create(setup)))
+    return dsh.attach(Setup(str(cwd), list(map(str, directories))))
 
 
 def test_from_the_home_down_and_each_touched_folder_once(dsh):

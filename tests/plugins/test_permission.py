@@ -1,11 +1,10 @@
 import pytest
 
+from dsh_acp import Diff
 from dsh_acp.agent.tools import TOOLS, Execution, Intent, tool
 from dsh_acp.errors import UsageError
-from dsh_acp.host.sessions import Setup
 from dsh_acp.kernel import plugin
 from dsh_acp.testing import call, together
-from dsh_acp.testing.harness import Conversation
 from support.commands import bash, need_sandbox
 
 MODES = ["ask", "workspace-write", "read-only", "plan", "danger-full-access"]
@@ -75,7 +74,7 @@ def test_secrets_ask_by_name_link_or_content(dsh):
 
 def test_a_request_carries_the_diff_or_the_whole_command(dsh):
     turn = dsh.start().play(write("a.txt"), bash("echo one\necho \x1b[2Ktwo"))
-    assert turn.approvals[0].diff == (str(dsh.workspace / "a.txt"), None, "new\n")
+    assert turn.approvals[0].diff == Diff(str(dsh.workspace / "a.txt"), None, "new\n")
     assert "echo one\necho \\x1b[2Ktwo" in turn.approvals[1].detail
 
 
@@ -115,11 +114,12 @@ def test_always_lasts_over_a_restart_but_not_into_another_session(dsh):
 
 
 def test_a_subagent_shares_the_rules_of_its_parent(dsh):
-    parent = dsh.start()
-    setup = Setup(str(dsh.workspace), user=dsh.user, model="scripted/model", parent=parent.agent)
-    first, second = (Conversation(dsh, dsh.run(lambda: dsh.agents.create(setup))) for _ in range(2))
+    chat = dsh.start()
     dsh.user.decision = "always"
-    assert [fates(each.play(write(each.id))) for each in (first, second, parent)] == ["asked", "free", "free"]
+    delegate = call("subagent", description="Write", prompt="Write a file.")
+    first, second = (chat.play(delegate, write(name)) for name in ("first", "second"))
+    assert (len(first.approvals), len(second.approvals), fates(chat.play(write("own")))) == (1, 0, "free")
+    assert {path.name for path in dsh.workspace.iterdir()} == {"first", "second", "own"}
 
 
 @pytest.mark.parametrize("mode", MODES)

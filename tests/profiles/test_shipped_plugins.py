@@ -2,7 +2,7 @@ import anyio
 import psutil
 import pytest
 
-from dsh_acp.host.sessions import AGENTS, Setup
+from dsh_acp import HOST, Client, Setup
 from dsh_acp.kernel import Registry, State
 from dsh_acp.profiles.loader import LOADER, boot, load_row
 from dsh_acp.profiles.profile import BUNDLES, Profile
@@ -19,7 +19,7 @@ def census(ctx):
     return {
         "services": set(tree.services),
         "entries": {(each.noun, name) for each in registries for scope in each._entries.values() for name in scope},
-        "listeners": {name: len(listeners) for name, listeners in tree.listeners._by_event.items() if listeners},
+        "listeners": {name: len(listeners) for name, listeners in tree.listeners.by_event.items() if listeners},
         "fibers": {fiber.label: fiber.state for fiber in tree.fibers},
         "tasks": {task.id: task.name for task in anyio.get_running_tasks() if task.name not in owned},
         "processes": {child.pid for child in psutil.Process().children(recursive=True)},
@@ -43,10 +43,9 @@ async def test_each_shipped_plugin_leaves_nothing_behind(name, tmp_path):
             loader.mount(load_row(row, rank))
             await ctx.settle()
             assert loader.mounted[row.id][1].state is State.ACTIVE, row.id
-            agents = ctx.get(AGENTS)
-            agent = await agents.create(Setup(str(tmp_path), model="openai/unused"))
+            attachment = await ctx.get(HOST).create(Setup(str(tmp_path), model="openai/unused"), Client("test"))
             await loader.unmount(row.id)
-            await agents.close(agent.id)
+            await attachment.detach()
             await anyio.wait_all_tasks_blocked()
             left = census(ctx)
             assert left.pop("tasks").items() <= without.pop("tasks").items() and left == without, row.id

@@ -96,9 +96,9 @@ def test_each_operation_on_a_real_server(ty, dsh):
     other = dsh.start()
     processes = running("ty server")
     other.play(lsp("symbols", "prices.py"))
-    dsh.run(lambda: dsh.agents.close(ty.id))
+    dsh.run(lambda: dsh.host.close(ty.id))
     assert running("ty server") == processes != []
-    dsh.run(lambda: dsh.agents.close(other.id))
+    dsh.run(lambda: dsh.host.close(other.id))
     assert eventually(lambda: not running("ty server"))
 
 

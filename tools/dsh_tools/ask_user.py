@@ -10,7 +10,8 @@ from dsh_acp.text.excerpts import first_line
 
 from .lenient import Lenient
 
-MOST_QUESTIONS, MOST_OPTIONS = 10, 20
+MAX_QUESTIONS = 10
+MAX_OPTIONS = 20
 NO_ANSWER = "(No answer, which is not a yes. Take the safest course and say so, or end your turn with the question.)"
 
 
@@ -38,9 +39,9 @@ async def ask_user_question(call: Call, questions: list[Asked]) -> str:
 
 @ask_user_question.intent
 async def _intent(questions: list[Asked]) -> Intent:
-    sound = all(asked.question.strip() and len(asked.options) <= MOST_OPTIONS for asked in questions)
-    if not (sound and 0 < len(questions) <= MOST_QUESTIONS):
-        raise ToolError("TOOL_BAD_ARGUMENTS", f"Ask 1 to {MOST_QUESTIONS} questions, of up to {MOST_OPTIONS} options.")
+    valid = all(asked.question.strip() and len(asked.options) <= MAX_OPTIONS for asked in questions)
+    if not (valid and 0 < len(questions) <= MAX_QUESTIONS):
+        raise ToolError("TOOL_BAD_ARGUMENTS", f"Ask 1 to {MAX_QUESTIONS} questions, of up to {MAX_OPTIONS} options.")
     return Intent(first_line(questions[0].question))
 
 

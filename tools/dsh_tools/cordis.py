@@ -10,20 +10,23 @@ from dsh_acp.agent.tools import TOOLS, Call, Execution, Intent, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Fiber, Plugin, plugin
 from dsh_acp.profiles.modules import explain, run_source
+from dsh_acp.session.events import PluginDefined
 from dsh_acp.session.log import Event
 
 FILE = "<plugin>"
-START_DEADLINE = 30  # seconds
+START_TIMEOUT = 30  # seconds
 WARNING = "This code would run **inside dsh**: it can read your keys, and change any rule."
 
 
 class Sources:
+    """Keeps the newest source of each plugin that the model defined."""
+
     def __init__(self) -> None:
         self.by_name: dict[str, str] = {}
 
     def apply(self, event: Event) -> None:
-        if event.type == "cordis/define":
-            self.by_name[event.data["name"]] = event.data["source"]
+        if isinstance(defined := event.payload, PluginDefined):
+            self.by_name[defined.name] = defined.source
 
 
 @tool(ask="never")
@@ -40,7 +43,7 @@ async def cordis_define(call: Call, name: str, source: Annotated[str, "A Python 
         compile(source, FILE, "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:
         raise ToolError("PLUGIN_FAILED", f"{error}. Mend it, and define it again.") from None
-    call.agent.session.append("cordis/define", name=name, source=source)
+    call.agent.session.log(PluginDefined(name=name, source=source))
     return f"Defined {name}."
 
 
@@ -55,7 +58,7 @@ async def cordis_run(call: Call, name: str) -> str:
         if not isinstance(found, Plugin):
             raise TypeError("it has no function `apply` that is decorated with `@plugin()`")
         fiber = call.ctx.mount(found, label=_label(name))
-        with anyio.fail_after(START_DEADLINE):
+        with anyio.fail_after(START_TIMEOUT):
             await call.ctx.settle()
         if fiber.error or fiber.missing:
             raise fiber.error or LookupError(f"nothing provides {fiber.missing}")

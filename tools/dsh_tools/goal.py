@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
+from dsh_acp.agent import order
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import TURN_STOPPING
 from dsh_acp.agent.tools import TOOLS, Call, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Config, Context, Positive, plugin
+from dsh_acp.session.events import GoalUpdated
 from dsh_acp.session.log import Event
 from dsh_acp.text.encoding import Json
 
@@ -23,11 +25,13 @@ class GoalConfig(Config):
 
 
 class Goal:
+    """Keeps the newest value of each part of the goal."""
+
     def __init__(self) -> None:
         self.state: Json = {}
 
     def apply(self, event: Event) -> None:
-        if event.type == "goal/update":
+        if event.type == GoalUpdated.type:
             self.state = {**self.state, **event.data}
 
 
@@ -47,7 +51,7 @@ async def get_goal(call: Call) -> Json:
 async def update_goal(call: Call, status: Literal["active", "paused", "complete", "blocked"]) -> Json:
     """Set the goal's status. Only an active goal gets more rounds."""
     _goal(call)
-    call.agent.session.append("goal/update", status=status)
+    call.agent.session.log(GoalUpdated(status=status))
     return _goal(call)
 
 
@@ -56,10 +60,10 @@ async def another_round(agent: Agent) -> str | None:
     if state.get("status") != "active" or agent.parent:  # a forked subagent has a copy of its parent's
         return None
     if state["rounds"] >= state["maxRounds"]:
-        agent.session.append("goal/update", status="out of rounds")
+        agent.session.log(GoalUpdated(status="out of rounds"))
         agent.notify(f"The goal has used its {state['maxRounds']} rounds, and is not met: {state['objective']}")
         return None
-    agent.session.append("goal/update", rounds=state["rounds"] + 1)
+    agent.session.log(GoalUpdated(rounds=state["rounds"] + 1))
     return ROUND.format(**agent.session.fold(Goal).state)
 
 
@@ -73,9 +77,9 @@ def apply(ctx: Context, config: GoalConfig) -> None:
         if call.agent.parent or call.agent.session.fold(Goal).state.get("status") == "active":
             raise ToolError("GOAL_REFUSED", "A subagent has no goal, and a session has one at a time. Go on without.")
         budget = min(max_rounds or config.max_rounds, config.max_rounds)
-        call.agent.session.append("goal/update", objective=objective, status="active", rounds=0, maxRounds=budget)
+        call.agent.session.log(GoalUpdated(objective=objective, status="active", rounds=0, max_rounds=budget))
         return _goal(call)
 
     for each in (create_goal, get_goal, update_goal):
         ctx[TOOLS].register(each)
-    ctx.on(TURN_STOPPING, another_round, order=50)
+    ctx.on(TURN_STOPPING, another_round, order=order.TurnStopping.GOAL)

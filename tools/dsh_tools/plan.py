@@ -30,7 +30,8 @@ async def _intent(call: Call, plan: str) -> Intent:
 
 async def keep_plan_in_view(outcome: tuple[Call, Result], next: Next[tuple[Call, Result], Result]) -> Result:
     """The user needs to see a plan after rejecting it too, to say what should change."""
-    call, result = outcome[0], await next(outcome)
+    call = outcome[0]
+    result = await next(outcome)
     if call.tool is exit_plan_mode and call.intent.detail:
         return result._replace(view={"markdown": call.intent.detail})
     return result

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dsh_acp.profiles.profile import PATCH, Profile
 from dsh_acp.seams.documents import is_under
-from dsh_acp.session.messages import text_block
+from dsh_acp.session.content import text_block
 from dsh_acp.text.encoding import Json
 from dsh_acp.wire.acp import PROTOCOL_VERSION
 from dsh_acp.wire.acp.client import DSH, connect

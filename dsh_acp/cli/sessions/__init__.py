@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 
 from dsh_acp.errors import SessionNotFound, StoreError, UsageError
-from dsh_acp.host.sessions import AGENTS, Agents
+from dsh_acp.host.sessions import HOST, Host
 from dsh_acp.kernel import Context
 from dsh_acp.seams.store import Summary
 from dsh_acp.session.log import Session, iso_time
@@ -41,14 +41,14 @@ async def run(ctx: Context, arguments: list[str]) -> int:
     for name, count in (("show", None), ("export", None), ("verify", "*"), ("copy", "*"), ("delete", "+")):
         each[name][1].add_argument("id", nargs=count)
     options = parser.parse_args(arguments, argparse.Namespace(ctx=ctx))
-    if (agents := ctx.get(AGENTS)) is None:
-        raise UsageError("This profile has no row that provides the service agents.")
-    return await each[options.action][0](agents, options) or 0
+    if (host := ctx.get(HOST)) is None:
+        raise UsageError("This profile has no row that provides the service host.")
+    return await each[options.action][0](host, options) or 0
 
 
-async def list_(agents: Agents, options: argparse.Namespace) -> int | None:
+async def list_(host: Host, options: argparse.Namespace) -> int | None:
     """list them, newest first"""
-    found = [each for each in await agents.store.list() if not each.parent]
+    found = [each for each in await host.store.list() if not each.parent]
     found = [each for each in found if not options.cwd or os.path.realpath(options.cwd) == os.path.realpath(each.cwd)]
     if options.json:
         shown = [{"id": s.id, "cwd": s.cwd, "title": s.title, "updatedAt": iso_time(s.updated_at)} for s in found]
@@ -58,18 +58,18 @@ async def list_(agents: Agents, options: argparse.Namespace) -> int | None:
     return None
 
 
-async def show(agents: Agents, options: argparse.Namespace) -> int | None:
+async def show(host: Host, options: argparse.Namespace) -> int | None:
     """print one"""
-    print(harmless(as_markdown(await _read(agents, options.id))), end="")
+    print(harmless(as_markdown(await _read(host, options.id))), end="")
     return None
 
 
-async def search(agents: Agents, options: argparse.Namespace) -> int | None:
+async def search(host: Host, options: argparse.Namespace) -> int | None:
     """find those that hold a text"""
     wanted = " ".join(options.text).casefold()
-    for summary in await agents.store.list():
+    for summary in await host.store.list():
         try:
-            session = await _read(agents, summary.id)
+            session = await _read(host, summary.id)
         except StoreError as error:
             print(f"dsh: {error}", file=sys.stderr)
             continue
@@ -89,23 +89,23 @@ async def search(agents: Agents, options: argparse.Namespace) -> int | None:
     return None
 
 
-async def export(agents: Agents, options: argparse.Namespace) -> int | None:
+async def export(host: Host, options: argparse.Namespace) -> int | None:
     """print one as Markdown, JSON lines or an HTML page"""
     if options.format == "jsonl":  # even a log that breaks an invariant, so that it can be looked at
-        session = await agents.store.read(options.id)
+        session = await host.store.read(options.id)
         for record in (session.header, *(event._asdict() for event in session.events)):
             print(to_json(record).decode())
     else:
-        print((as_html if options.format == "html" else as_markdown)(await _read(agents, options.id)), end="")
+        print((as_html if options.format == "html" else as_markdown)(await _read(host, options.id)), end="")
     return None
 
 
-async def verify(agents: Agents, options: argparse.Namespace) -> int | None:
+async def verify(host: Host, options: argparse.Namespace) -> int | None:
     """check checksums and invariants; with no id, of all"""
     status = 0
-    for session_id in options.id or [summary.id for summary in await agents.store.list()]:
+    for session_id in options.id or [summary.id for summary in await host.store.list()]:
         try:
-            is_open = (await _read(agents, session_id)).fold(Structure).depth != IDLE
+            is_open = (await _read(host, session_id)).fold(Structure).depth != IDLE
             print(f"{session_id}  ok" + (" (a turn is open: it is running, or was interrupted)" if is_open else ""))
         except StoreError as error:
             print(f"dsh: {error}", file=sys.stderr)
@@ -113,7 +113,7 @@ async def verify(agents: Agents, options: argparse.Namespace) -> int | None:
     return status
 
 
-async def copy(agents: Agents, options: argparse.Namespace) -> int | None:
+async def copy(host: Host, options: argparse.Namespace) -> int | None:
     """copy to or from another store, with subagents' logs"""
     if options.all == bool(options.id):
         raise UsageError("Give the ids of the sessions to copy, or else --all.")
@@ -137,15 +137,15 @@ async def copy(agents: Agents, options: argparse.Namespace) -> int | None:
     return status
 
 
-async def delete(agents: Agents, options: argparse.Namespace) -> int | None:
+async def delete(host: Host, options: argparse.Namespace) -> int | None:
     """delete for good"""
     for session_id in options.id:
-        await agents.delete(session_id)
+        await host.delete(session_id)
     return None
 
 
-async def _read(agents: Agents, session_id: str) -> Session:
-    session = await agents.store.read(session_id)
+async def _read(host: Host, session_id: str) -> Session:
+    session = await host.store.read(session_id)
     check(session)
     return session
 

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_acp.session.folds import Title, Totals, prompt_of
+from dsh_acp.host.narrator import thread_of
+from dsh_acp.host.view import ENDINGS, AnswerItem, CallItem, EndItem, PromptItem, ReplyItem, SummaryItem
+from dsh_acp.session.content import text_of
+from dsh_acp.session.events import AssistantMessage
+from dsh_acp.session.folds import Title, Totals
 from dsh_acp.session.log import Session, iso_time
-from dsh_acp.session.messages import images_of, text_of
-from dsh_acp.session.versions import Versions
-from dsh_acp.text.diff import diff_text
+from dsh_acp.session.messages import images_of
 from dsh_acp.text.excerpts import fenced
 
 CHART_HEIGHT = 120
@@ -18,6 +20,8 @@ HEADINGS = {"user": "User", "assistant": "Assistant", "thought": "Reasoning", "n
 
 
 class Entry(NamedTuple):
+    """Holds one section of a transcript."""
+
     kind: str  # a key of HEADINGS, or `call`
     text: str
     title: str = ""
@@ -26,26 +30,23 @@ class Entry(NamedTuple):
 
 
 def entries(session: Session) -> Iterator[Entry]:
-    titles, versions = {}, session.fold(Versions)
-    for event in session.events:
-        data = event.data
-        if content := prompt_of(event):
-            yield Entry("user", text_of(content) + "\n\n[image]" * len(images_of(content)))
-        match event.type:
-            case "assistant/message" | "command/output":
-                parts = (("thought", data.get("reasoning", "")), ("assistant", data.get("text", "")))
-                yield from (Entry(kind, text) for kind, text in parts if text.strip())
-            case "tool/call":
-                titles[data["id"]] = data["title"]
-            case "tool/result" if diff := data.get("view", {}).get("diff"):
-                before = versions.text(diff["before"]) if diff["before"] else ""
-                yield Entry("call", diff_text(before, versions.text(diff["after"])), titles[data["id"]], diff=True)
-            case "tool/result":
-                yield Entry("call", data["text"], titles[data["id"]], data.get("error", False))
-            case "history/replace":
-                yield Entry("note", data["text"])
-            case "turn/end" if data["stopReason"] != "end_turn":
-                yield Entry("note", data.get("error") or f"The turn ended as {data['stopReason']}.")
+    for item in thread_of(session).items:
+        match item:
+            case PromptItem(content=content, state=state):
+                images = "\n\n[image]" * len(images_of(content))
+                unsent = "" if state == "sent" else "\n\n[The model has not got this.]"
+                yield Entry("user", text_of(content) + images + unsent)
+            case ReplyItem(reasoning=reasoning, text=text):
+                parts = (("thought", reasoning), ("assistant", text))
+                yield from (Entry(kind, part) for kind, part in parts if part.strip())
+            case CallItem() if item.diffs:
+                yield from (Entry("call", diff.unified(), item.title, diff=True) for diff in item.diffs)
+            case CallItem() if item.finished:
+                yield Entry("call", item.result, item.title, failed=item.status == "failed")
+            case SummaryItem(text=text) | AnswerItem(text=text):
+                yield Entry("note", text)
+            case EndItem(stop_reason=stop_reason, error=error) if stop_reason != "end_turn":
+                yield Entry("note", error or ENDINGS[stop_reason])
 
 
 def as_markdown(session: Session) -> str:
@@ -56,7 +57,8 @@ def as_markdown(session: Session) -> str:
     ]
     for entry in entries(session):
         if entry.kind == "call":
-            parts += [f"### {entry.title}{' (failed)' * entry.failed}", fenced(entry.text, "diff" * entry.diff)]
+            title = f"{entry.title} (failed)" if entry.failed else entry.title
+            parts += [f"### {title}", fenced(entry.text, "diff" if entry.diff else "")]
         else:
             parts += [f"## {HEADINGS[entry.kind]}", entry.text]
     return "\n\n".join(parts) + "\n"
@@ -65,7 +67,8 @@ def as_markdown(session: Session) -> str:
 def as_html(session: Session) -> str:
     import jinja2
 
-    steps = [e.data["usage"] for e in session.events if e.type == "assistant/message" and "usage" in e.data]
+    payloads = (event.payload for event in session.events)
+    steps = [reply.usage for reply in payloads if isinstance(reply, AssistantMessage) and reply.usage]
     peak = max((step["input"] + step["output"] for step in steps), default=0)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters["count"] = "{:,}".format

@@ -19,7 +19,7 @@ from dsh_acp.text.encoding import Json, from_json
 
 LARGEST_BODY = 2 * 2**20  # a pull request's event has about 30 KB, and its text at most 65,536 characters
 BODY_DEADLINE = 10  # seconds, after which GitHub has given up too
-MOST_CONNECTIONS = 100
+MAX_CONNECTIONS = 100
 Accept = Callable[[str, str, Json], tuple[int, str]]  # from event, delivery and payload to status and text
 
 
@@ -36,7 +36,7 @@ async def serve(listener: socket.socket, secret: bytes, accept: Accept, stop: an
 
     app = Starlette(routes=[Route("/github", github, methods=["POST"])])
     config = uvicorn.Config(
-        app, lifespan="off", log_config=None, limit_concurrency=MOST_CONNECTIONS, timeout_graceful_shutdown=2
+        app, lifespan="off", log_config=None, limit_concurrency=MAX_CONNECTIONS, timeout_graceful_shutdown=2
     )
     server = _Server(config)
     async with anyio.create_task_group() as tasks:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import anyio
+
+from dsh_acp.agent import order
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import PRE_EXECUTE, REQUEST, Header
-from dsh_acp.agent.inbox import Input
 from dsh_acp.agent.tools import Call
 from dsh_acp.errors import DshError, ToolError
-from dsh_acp.host.sessions import AGENTS, Setup
+from dsh_acp.host.attachment import Client
+from dsh_acp.host.sessions import HOST
+from dsh_acp.host.setup import Setup
 from dsh_acp.kernel import Context, Next
 from dsh_acp.seams.documents import is_under
-from dsh_acp.session.folds import last_answer
 from dsh_acp.text.encoding import to_json
 from dsh_acp.text.excerpts import fenced
 
@@ -39,8 +42,8 @@ async def review(ctx: Context, pull: Pull, checkout: Checkout) -> str:
     def confine(agent: Agent) -> None:
         agent.configure(projectRoot=str(checkout.base))  # instructions and skills come from there
         mine = ctx.within(agent.scope)
-        mine.on(REQUEST, _offer_reading, order=1000)
-        mine.on(PRE_EXECUTE, refuse_all_else, order=-1000)
+        mine.on(REQUEST, _offer_reading, order=order.Any.LAST)
+        mine.on(PRE_EXECUTE, refuse_all_else, order=order.Any.FIRST)
 
     async def refuse_all_else(call: Call, next: Next[Call, None]) -> None:
         folders = (checkout.head, checkout.base, checkout.diff.parent)
@@ -49,18 +52,16 @@ async def review(ctx: Context, pull: Pull, checkout: Checkout) -> str:
             raise ToolError("PERMISSION_DENIED", "A review can only read and search the checkout. Go on without.")
         await next(call)
 
-    agents = ctx[AGENTS]
-    agent = await agents.create(Setup(str(checkout.head), [str(checkout.diff.parent)], mode="read-only", watch=confine))
-    try:
-        outcome = await agent.submit(Input.of(_task(pull, checkout))).wait()
-        text = last_answer(agent.session, outcome.first_seq)
-        if outcome.stop_reason != "end_turn" or not text:
-            raise DshError(
-                f"The model gave no whole review ({outcome.stop_reason}). See `dsh sessions show {agent.id}`."
-            )
-        return text
-    finally:
-        await agents.close(agent.id)
+    setup = Setup(str(checkout.head), [str(checkout.diff.parent)], mode="read-only", prepare=confine)
+    async with await ctx[HOST].create(setup, Client("github")) as attachment:
+        result = await attachment.prompt(_task(pull, checkout))
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    if result.error:
+        raise result.error
+    if result.stop_reason != "end_turn" or not result.text:
+        see = f"See `dsh sessions show {attachment.session_id}`."
+        raise DshError(f"The model gave no whole review ({result.stop_reason}). {see}")
+    return result.text
 
 
 async def _offer_reading(header: Header, next: Next[Header, Header]) -> Header:

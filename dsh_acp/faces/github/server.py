@@ -13,9 +13,9 @@ import anyio
 
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.home import HOME, write_private
-from dsh_acp.host.sessions import AGENTS
+from dsh_acp.host.sessions import HOST
 from dsh_acp.kernel import Config, Context, Positive, ShapeError, plugin, task_group
-from dsh_acp.seams.face import FACE, LAUNCH
+from dsh_acp.seams.face import FACES, LAUNCH, Face
 from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.text.encoding import Json
 
@@ -26,7 +26,7 @@ from .pulls import Pull, is_from, read_pull
 from .review import review
 
 SECRET, WORKSPACE, TOKEN = "DSH_GITHUB_WEBHOOK_SECRET", "DSH_GITHUB_REVIEW_WORKSPACE", "DSH_GITHUB_TOKEN"
-MOST_WAITING = 200
+MAX_WAITING = 200
 log = logging.getLogger("dsh")
 
 
@@ -39,8 +39,13 @@ class WebhookConfig(Config):
 
 
 class Reviewer:
+    """Queues the pull requests that GitHub reports, and works through them."""
+
     def __init__(self, ctx: Context, config: WebhookConfig, clone: Clone, origin: str) -> None:
-        self._ctx, self._config, self._clone, self._origin = ctx, config, clone, origin
+        self._ctx = ctx
+        self._config = config
+        self._clone = clone
+        self._origin = origin
         self._folder = ctx[HOME] / "reviews"
         # The port tells apart the servers of several repositories that share a home.
         self._deliveries = Deliveries(self._folder / f".deliveries-{config.port}")
@@ -57,8 +62,8 @@ class Reviewer:
             return 403, "This server reviews another repository."
         if self._deliveries.is_known(delivery):
             return 202, "Ignored: this delivery was seen before."
-        if len(self._deliveries.waiting()) >= MOST_WAITING:
-            return 503, f"{MOST_WAITING} reviews are waiting. Deliver it again later."
+        if len(self._deliveries.waiting()) >= MAX_WAITING:
+            return 503, f"{MAX_WAITING} reviews are waiting. Deliver it again later."
         self._deliveries.add(delivery, pull)
         self._arrived.set()
         return 202, "Accepted."
@@ -107,16 +112,15 @@ def _listen(config: WebhookConfig) -> socket.socket:
         raise UsageError(f"Cannot listen on {config.host}:{config.port}: {error}. See the row webhook.") from None
 
 
-@plugin(inject=[AGENTS, LAUNCH, HOME, SUBPROCESS], config=WebhookConfig)
+@plugin(inject=[HOST, LAUNCH, HOME, SUBPROCESS, FACES], config=WebhookConfig)
 def apply(ctx: Context, config: WebhookConfig) -> None:
     async def serve() -> int:
         secret = _required(SECRET, "the secret of the repository's webhook")
         path = os.path.abspath(os.path.expanduser(_required(WORKSPACE, "a clone of the repository to review")))
-        try:
-            from . import endpoint
-        except ImportError:
-            raise UsageError("The webhook needs its extra. Install dsh again, as `dsh-acp[webhook]`.") from None
-        clone, models = Clone(ctx[SUBPROCESS], path), ctx[AGENTS].models
+        from . import endpoint
+
+        clone = Clone(ctx[SUBPROCESS], path)
+        models = ctx[HOST].models
         origin = await clone.origin()
         reviewer = Reviewer(ctx, config, clone, config.repository or origin)
         models.require_key(models.default())
@@ -128,4 +132,4 @@ def apply(ctx: Context, config: WebhookConfig) -> None:
                 tasks.cancel_scope.cancel()
         return 0
 
-    ctx.provide(FACE, serve)
+    ctx[FACES].register(Face("github", serve))

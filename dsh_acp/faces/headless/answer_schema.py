@@ -8,12 +8,20 @@ from pathlib import Path
 import jsonschema
 import referencing.exceptions
 
+from dsh_acp.agent import order
+from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.events import TURN_STOPPING
 from dsh_acp.errors import UsageError
+from dsh_acp.session.folds import last_answer
 from dsh_acp.text.encoding import from_json, to_json
 from dsh_acp.text.excerpts import head_and_tail
 
+MAX_RETRIES = 3
+
 
 class AnswerSchema:
+    """Checks answers against the schema in a file."""
+
     def __init__(self, path: Path) -> None:
         try:
             schema = from_json(path.read_text("utf-8-sig"))
@@ -29,8 +37,26 @@ class AnswerSchema:
         self._validator = kind(schema, registry=referencing.Registry())  # an empty registry fetches no `$ref`
         self.instruction = f"Give your final answer as JSON alone, which fits this schema:\n{to_json(schema).decode()}"
 
+    def enforce(self, agent: Agent) -> None:
+        """Tell the model the schema, and have it answer again while its answer does not fit."""
+        first_seq = len(agent.session.events)
+        retries = 0
+
+        async def ask_again(agent: Agent) -> str | None:
+            nonlocal retries
+            try:
+                self.fitted(last_answer(agent.session, first_seq))
+            except ValueError as problem:
+                if retries < MAX_RETRIES:
+                    retries += 1
+                    return f"That answer does not fit: {problem}\n{self.instruction}"
+            return None
+
+        agent.tell(self.instruction, "output-schema")
+        agent.ctx.on(TURN_STOPPING, ask_again, order=order.TurnStopping.SCHEMA)
+
     def fitted(self, answer: str) -> str:
-        """The answer as one line of JSON. Raises ValueError, saying what does not fit."""
+        """Return the answer as one line of JSON. Raises ValueError, saying what does not fit."""
         value = from_json(re.sub(r"(?s)\A```\w*\s(.*)```\Z", r"\1", answer.strip()))
         try:
             problem = jsonschema.exceptions.best_match(self._validator.iter_errors(value))

@@ -1,8 +1,7 @@
-"""The face for scripts: one turn, with the answer on stdout and progress on stderr."""
+"""Serves scripts: it takes one turn, with the answer on stdout and progress on stderr."""
 
 from __future__ import annotations
 
-import math
 import os
 import sys
 from contextlib import suppress
@@ -11,74 +10,46 @@ from typing import TYPE_CHECKING
 import anyio
 
 from dsh_acp.agent.agent import Agent
-from dsh_acp.agent.events import TURN_STOPPING
-from dsh_acp.agent.inbox import Input
-from dsh_acp.errors import DshError, UsageError
-from dsh_acp.host.sessions import AGENTS, Setup
+from dsh_acp.agent.modes import MODES
+from dsh_acp.errors import DshError
+from dsh_acp.host.attachment import Attachment, Client, TurnResult
+from dsh_acp.host.sessions import HOST
+from dsh_acp.host.setup import Setup
+from dsh_acp.host.view import ENDINGS, CallItem, Update
 from dsh_acp.kernel import Context, plugin
-from dsh_acp.seams.approval import Approval, Decision, Question
-from dsh_acp.seams.face import FACE, LAUNCH, Launch
+from dsh_acp.seams.approval import Nobody
+from dsh_acp.seams.face import FACES, LAUNCH, Face, Launch
 from dsh_acp.seams.sandbox import SANDBOX
-from dsh_acp.session.folds import last_answer, usage_since
 from dsh_acp.text.encoding import Json, to_json
 from dsh_acp.text.excerpts import harmless
+from dsh_acp.wire.acp.presenter import Presenter
 from dsh_acp.wire.acp.screen import Screen
-from dsh_acp.wire.acp.thread import Thread
-from dsh_acp.wire.acp.updates import approval_content
-from dsh_acp.wire.stdio import Stdio
+from dsh_acp.wire.acp.updates import call_announcement
+
+from .operator import Operator
+from .task import read_task
 
 if TYPE_CHECKING:
     from .answer_schema import AnswerSchema
 
-LARGEST_TASK = 64 * 2**20
-SCHEMA_RETRIES = 3
-STOPPED = 3
+STOPPED = 3  # the exit status
 NO_SANDBOX = (
-    "There is no working sandbox here, so each command needs an approval. Run `dsh doctor` to mend that, "
+    "There is no working sandbox here, so each command needs an approval. Run `dsh doctor` to repair that, "
     "or pass --mode danger-full-access on a machine that may be thrown away."
 )
-STOPS = {
-    "max_tokens": "The reply hit the output limit. Raise maxTokens in the model's row.",
-    "max_turn_requests": "The turn used up its steps. Go on with --session {}, or raise maxSteps of agent-loop.",
-    "refusal": "The model or its server refused to go on.",
-    "cancelled": "The turn was stopped before its end. Go on with --session {}.",
-}
-
-
-class Operator:
-    """Whoever started the run. They are asked only on a terminal."""
-
-    def __init__(self, screen: Screen, stdin: int | None) -> None:
-        self._screen, self._stdin, self._asking = screen, stdin, anyio.Lock()
-        self.denied: list[Json] = []
-
-    async def approve(self, approval: Approval) -> Decision:
-        if self._stdin is None:
-            call = {"toolCallId": approval.call_id, "title": approval.title, "kind": approval.kind}
-            self.denied.append({**call, "rawInput": approval.arguments})
-            return "unattended"
-        async with self._asking:
-            self._screen.show_request(approval.call_id, approval_content(approval))
-            always = f", a: {approval.always}" if approval.always else ""
-            answer = (await self._screen.ask(self._stdin, f"Allow {approval.title}? [y: yes, N: no{always}]")).lower()
-        return "once" if answer in ("y", "yes") else "always" if always and answer in ("a", "always") else "rejected"
-
-    async def ask(self, question: Question) -> str | None:
-        if self._stdin is None:
-            return None
-        options = {str(number): option for number, option in enumerate(question.options, 1)}
-        listed = "".join(f"\n  {number}. {option}" for number, option in options.items())
-        async with self._asking:
-            answer = await self._screen.ask(self._stdin, f"{question.text}{listed}\n>")
-        return options.get(answer, answer) or None
 
 
 class Run:
+    """Takes the one turn, and turns its result into output and an exit status."""
+
     def __init__(self, ctx: Context, launch: Launch) -> None:
-        self._ctx, self._launch, self._options = ctx, launch, launch.options
+        self._ctx = ctx
+        self._launch = launch
+        self._options = launch.options
         self._screen = Screen(sys.stderr, detailed=sys.stderr.isatty())
-        attended = os.isatty(launch.stdin) and sys.stderr.isatty()
-        self._operator = Operator(self._screen, launch.stdin if attended else None)
+        self._presenter = Presenter({"session": {"notices": {}}}, self._print_update)
+        self._presenter.own_prompts = 1
+        self._denied: dict[str, Json] = {}  # the calls that nobody could be asked about
         self._schema: AnswerSchema | None = None
         if path := self._options["output_schema"]:
             from . import answer_schema
@@ -86,97 +57,93 @@ class Run:
             self._schema = answer_schema.AnswerSchema(path)
 
     async def __call__(self) -> int:
-        if (task := await self._read_task()) is None:
+        if (task := await read_task(self._launch)) is None:
             return STOPPED
-        agent = await self._open()
-        first, result = len(agent.session.events), {"type": "result", "sessionId": agent.id, "stopReason": "error"}
-        failure, answer = None, ""
+        attachment = await self._attach()
         try:
-            result["stopReason"] = stop = await self._take_turn(agent, task)
-            answer = last_answer(agent.session, first)
-            if self._schema and stop == "end_turn":
-                answer = self._schema.fitted(answer)
-        except DshError as error:
-            failure = error
-        except ValueError as problem:
-            failure = DshError(f"The answer still does not fit the schema: {problem}")
-        usage, denied = usage_since(agent.session, first), self._operator.denied
-        if self._options["json"]:
-            more = {"error": str(failure)} if failure else {}
-            self._print(to_json({**result, "text": answer, "usage": usage, "denied": denied, **more}))
-        elif answer and not failure:
-            answer = harmless(answer) if os.isatty(self._launch.stdout) else answer
-            self._print(answer.removesuffix("\n").encode(errors="replace"))
-        if failure:
-            raise failure
-        if stop in STOPS:
-            self._screen.line("dsh: " + STOPS[stop].format(agent.id), "yellow")
-        for call in denied:
-            self._screen.line(f"dsh: Denied, as nobody could be asked: {call['title']}. See --mode.", "yellow")
-        return STOPPED if stop in STOPS or denied else 0
+            await self._warn_without_sandbox()
+            result = await self._take_turn(attachment, task)
+            if result is None:
+                return STOPPED
+            return self._conclude(attachment.session_id, self._fitted(result))
+        finally:
+            with suppress(DshError):  # a log that cannot be written was reported by its turn
+                await attachment.detach()
 
-    async def _read_task(self) -> str | None:
-        task = self._options["task"]
-        if task == "-":
-            data, stdio = bytearray(), Stdio(self._launch.stdin, self._launch.stdout)
-
-            async def read() -> None:
-                while len(data) <= LARGEST_TASK and (chunk := await stdio.read()):
-                    data.extend(chunk)
-
-            if not await self._launch.unless_interrupted(read):
-                return None
-            if len(data) > LARGEST_TASK:
-                raise UsageError(f"The task is over {LARGEST_TASK >> 20} MB. Save it to a file, and name that file.")
-            try:
-                task = data.decode("utf-8-sig")
-            except UnicodeDecodeError as error:
-                raise UsageError(f"The task on stdin is not UTF-8 (byte {error.start}). Convert it first.") from None
-        if not (task or "").strip():
-            raise UsageError('Give a task, as in `dsh "Fix the failing test"`, or `-` to read it from stdin.')
-        return str(task)
-
-    async def _open(self) -> Agent:
-        options, agents = self._options, self._ctx[AGENTS]
+    async def _attach(self) -> Attachment:
+        options = self._options
         setup = Setup(
             os.getcwd(),
-            user=self._operator,
             default_mode="workspace-write",
             mode=options["mode"],
             model=options["model"],
-            watch=lambda agent: Thread(self._ctx, agent, {"session": {"notices": {}}}, self._show).release(),
+            needs_key=True,
+            prepare=self._prepare,
         )
-        agent = await (agents.open(options["session"], setup) if options["session"] else agents.create(setup))
-        agents.models.require_key(agent.model)
-        sandbox = self._ctx.get(SANDBOX)
-        if agent.mode.confined and not (sandbox and await sandbox.backend()):
-            self._screen.line(f"dsh: {NO_SANDBOX}", "yellow")
-        return agent
+        attended = os.isatty(self._launch.stdin) and sys.stderr.isatty()
+        user = Operator(self._screen, self._launch.stdin) if attended else Nobody()
+        client = Client("headless", self._show, user, history=False)
+        host = self._ctx[HOST]
+        return await (
+            host.attach(options["session"], setup, client) if options["session"] else host.create(setup, client)
+        )
 
-    async def _take_turn(self, agent: Agent, task: str) -> str:
+    def _prepare(self, agent: Agent) -> None:
         if self._schema:
-            self._hold_to(self._schema, agent)
-        ticket = agent.submit(Input.of(task))
-        with anyio.move_on_after(self._options["timeout"] or math.inf):
-            await self._launch.unless_interrupted(ticket.wait)
-        agent.cancel()
-        return (await ticket.wait()).stop_reason
+            self._schema.enforce(agent)
 
-    def _hold_to(self, schema: AnswerSchema, agent: Agent) -> None:
-        first, retries = len(agent.session.events), iter(range(SCHEMA_RETRIES))
+    async def _warn_without_sandbox(self) -> None:
+        assert self._presenter.state
+        mode = MODES[self._presenter.state.options.find("mode").value]
+        sandbox = self._ctx.get(SANDBOX)
+        if mode.confined and not (sandbox and await sandbox.backend()):
+            self._screen.line(f"dsh: {NO_SANDBOX}", "yellow")
 
-        async def ask_again(agent: Agent) -> str | None:
-            try:
-                schema.fitted(last_answer(agent.session, first))
-            except ValueError as problem:
-                if next(retries, None) is not None:
-                    return f"That answer does not fit: {problem}\n{schema.instruction}"
-            return None
+    async def _take_turn(self, attachment: Attachment, task: str) -> TurnResult | None:
+        results = []
 
-        agent.tell(schema.instruction, "output-schema")
-        self._ctx.within(agent.scope).on(TURN_STOPPING, ask_again, order=100)
+        async def prompt() -> None:
+            results.append(await attachment.prompt(task))
 
-    def _show(self, update: Json) -> None:
+        with anyio.move_on_after(self._options["timeout"]):
+            await self._launch.unless_interrupted(prompt)
+        return results[0] if results else None
+
+    def _fitted(self, result: TurnResult) -> TurnResult:
+        if self._schema is None or result.stop_reason != "end_turn":
+            return result
+        try:
+            return result._replace(text=self._schema.fitted(result.text))
+        except DshError as error:
+            return result._replace(error=error)
+        except ValueError as problem:
+            return result._replace(error=DshError(f"The answer still does not fit the schema: {problem}"))
+
+    def _conclude(self, session_id: str, result: TurnResult) -> int:
+        denied = list(self._denied.values())
+        if self._options["json"]:
+            summary = {"type": "result", "sessionId": session_id, "stopReason": result.stop_reason, "text": result.text}
+            error = {"error": str(result.error)} if result.error else {}
+            self._print(to_json({**summary, "usage": result.usage, "denied": denied, **error}))
+        elif result.text and not result.error:
+            answer = harmless(result.text) if os.isatty(self._launch.stdout) else result.text
+            self._print(answer.removesuffix("\n").encode(errors="replace"))
+        if result.error:
+            raise result.error
+        stopped = result.stop_reason != "end_turn"
+        if stopped:
+            self._screen.line(f"dsh: {ENDINGS[result.stop_reason]} Go on with --session {session_id}.", "yellow")
+        for call in denied:
+            self._screen.line(f"dsh: Denied, as nobody could be asked: {call['title']}. See --mode.", "yellow")
+        return STOPPED if stopped or denied else 0
+
+    async def _show(self, update: Update) -> None:
+        if isinstance(update, CallItem) and update.decision == "unattended":
+            call = call_announcement(update)
+            self._denied[update.id] = {key: call.get(key, {}) for key in ("toolCallId", "title", "kind", "rawInput")}
+        self._presenter.show(update)
+
+    def _print_update(self, session_id: str, update: Json) -> None:
         self._screen.show(update)
         if self._options["json"]:
             self._print(to_json(update))
@@ -186,6 +153,6 @@ class Run:
             stdout.write(line + b"\n")
 
 
-@plugin(inject=[AGENTS, LAUNCH])
+@plugin(inject=[HOST, LAUNCH, FACES])
 def apply(ctx: Context) -> None:
-    ctx.provide(FACE, lambda: Run(ctx, ctx[LAUNCH])())
+    ctx[FACES].register(Face("headless", lambda: Run(ctx, ctx[LAUNCH])(), stdio=True))

@@ -13,16 +13,16 @@ from lsprotocol.types import WORKSPACE_APPLY_EDIT
 from pygls.exceptions import JsonRpcException
 from pygls.uris import to_fs_path
 
-from dsh_acp.kernel import Context
+from dsh_acp.kernel import Context, Signal
 from dsh_acp.seams.fs import FS
 from dsh_acp.text.diff import hunks
 from dsh_acp.text.encoding import Json
 from dsh_acp.text.lines import plain
 from dsh_acp.wire.lsp.positions import Text
 
-from .client import Client
+from .editor import Editor
 
-PATIENCE = 60  # seconds for an editor to answer an edit
+ANSWER_TIMEOUT = 60  # seconds for an editor to answer an edit
 ECHO = 1.5  # seconds for it to report the change that the edit made
 TYPED = "the user changed the buffer just as the edit was sent. Read the file again"
 # The state of each file at this task's last read. A read by another task must not vouch for this one's write.
@@ -30,6 +30,8 @@ _last_read: ContextVar[dict[str, int | None]] = ContextVar("last read")
 
 
 class Synced(NamedTuple):
+    """Holds one open document."""
+
     uri: str
     real: str
     version: int
@@ -43,17 +45,21 @@ class Synced(NamedTuple):
 
 
 class SyncedBuffers:
+    """Mirrors the open documents, and changes them through `workspace/applyEdit`."""
+
     writable = True
 
-    def __init__(self, ctx: Context, client: Client) -> None:
-        self._ctx, self._client = ctx, client
+    def __init__(self, ctx: Context, editor: Editor) -> None:
+        self._ctx = ctx
+        self._editor = editor
         self._open: dict[str, Synced] = {}
-        self._states, self._changed = itertools.count(), anyio.Event()
+        self._states = itertools.count()
+        self._changed = Signal()
 
     def did_open(self, params: Json) -> None:
         item = params["textDocument"]
         if path := to_fs_path(item["uri"]):
-            text = Text("", self._client.encoding).changed(item)
+            text = Text("", self._editor.encoding).changed(item)
             self._keep(path, Synced(item["uri"], os.path.realpath(path), item["version"], text, next(self._states)))
 
     def did_change(self, params: Json) -> None:
@@ -91,26 +97,25 @@ class SyncedBuffers:
 
     def _keep(self, path: str, synced: Synced) -> None:
         self._open[path] = synced
-        self._changed.set()
-        self._changed = anyio.Event()
+        self._changed.notify()
 
     async def _send_edit(self, known: Synced, text: str) -> None:
         if re.search(r"\r(?!\n)", known.now):
             raise OSError("editors count its lines differently, as it has a lone CR. Ask the user to close the file")
         # Neovim checks no edit of version 0. Its next version is above 1, so it refuses 1 exactly when it should.
-        version = max(known.version, 1) if self._client.name == "neovim" else known.version
-        edits = Text(known.now, self._client.encoding).edits(text)
+        version = max(known.version, 1) if self._editor.name == "neovim" else known.version
+        edits = Text(known.now, self._editor.encoding).edits(text)
         change = {"textDocument": {"uri": known.uri, "version": version}, "edits": edits}
-        with anyio.move_on_after(PATIENCE):
+        with anyio.move_on_after(ANSWER_TIMEOUT):
             try:
-                answer = await self._client.request(WORKSPACE_APPLY_EDIT, {"edit": {"documentChanges": [change]}})
+                answer = await self._editor.request(WORKSPACE_APPLY_EDIT, {"edit": {"documentChanges": [change]}})
             except JsonRpcException as error:
                 answer = {"failureReason": error.message}
             if answer.get("applied"):
                 return
             reason = answer.get("failureReason") or "no reason given"
             raise OSError(f"the editor refused the edit ({reason}). Read the file again")
-        raise OSError(f"the editor did not answer within {PATIENCE} seconds")
+        raise OSError(f"the editor did not answer within {ANSWER_TIMEOUT} seconds")
 
     async def _confirm(self, path: str, before: Synced, text: str) -> None:
         """Neovim says `applied` of an edit that it drops as outdated, so only the buffer tells."""

@@ -1,111 +1,111 @@
-"""The editor's one conversation: it opens with the first prompt, and shows how each turn goes and ends."""
+"""Runs the editor's one conversation: it opens with the first prompt, and shows how each turn goes and ends."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 import anyio
 from lsprotocol.types import MessageType
 
 from dsh_acp.agent.agent import Agent
-from dsh_acp.agent.events import APPENDED, NOTICE, Notice
-from dsh_acp.agent.inbox import Input, Outcome
+from dsh_acp.agent.events import Notice
 from dsh_acp.agent.prompt import PROMPT, Section
 from dsh_acp.errors import DshError
-from dsh_acp.host.sessions import AGENTS, Setup
+from dsh_acp.host.attachment import Attachment, Client, TurnResult
+from dsh_acp.host.sessions import HOST
+from dsh_acp.host.setup import Setup
+from dsh_acp.host.view import ENDINGS, CallItem, Update
 from dsh_acp.kernel import Context
-from dsh_acp.session.folds import last_answer
-from dsh_acp.session.log import Event
+from dsh_acp.session.content import Block, typed_text
 from dsh_acp.text.excerpts import first_line
 
-from .client import Client
+from .editor import Editor
 
 SITUATION = (
     "The user's editor has no chat panel: they see only your last message of each turn. Your changes to files that are "
     "open there stay unsaved, and so unseen by commands, until the user saves them."
 )
-STOPS = {
-    "cancelled": "Stopped.",
-    "max_tokens": "The reply hit the output limit. Raise maxTokens in the model's row.",
-    "max_turn_requests": "The turn used up its steps. Send another prompt to go on.",
-    "refusal": "The model or its server refused to go on.",
-}
 
 
 class Conversation:
-    def __init__(self, ctx: Context, client: Client, setup: Setup) -> None:
-        self._ctx, self._client, self._setup = ctx, client, setup._replace(watch=self._watch)
-        self._agent: Agent | None = None
+    """Shows progress while a turn runs, and its answer at the end."""
+
+    def __init__(self, ctx: Context, editor: Editor, setup: Setup, client: Client) -> None:
+        self._ctx = ctx
+        self._editor = editor
+        self._setup = setup._replace(needs_key=True, prepare=_explain_situation)
+        self._client = client._replace(show=self._show)
+        self._attachment: Attachment | None = None
         self._opening = anyio.Lock()
         self._report: Callable[[str], None] = lambda message: None
-        self._answered: Outcome | None = None  # prompts that joined one turn share its answer
-        self._stops = self.running = 0
+        self._last_turn = -1  # prompts that joined one turn share its answer
+        self.running: list[anyio.CancelScope] = []  # one for each prompt
 
-    def prompt(self, prompt: Input) -> None:
-        self.running += 1
-        self._ctx.spawn("prompt", partial(self._run, prompt, self._stops))
+    def prompt(self, content: Sequence[Block]) -> None:
+        self.running.append(anyio.CancelScope())
+        self._ctx.spawn("prompt", partial(self._run, content, self.running[-1]))
 
     def stop(self) -> None:
-        self._stops += 1
-        if self._agent:
-            self._agent.cancel()
+        for scope in self.running:
+            scope.cancel()
+        if self._attachment:  # its subagents may work on after a turn
+            self._ctx.spawn("stop", partial(self._reporting_errors, self._attachment.cancel))
 
     async def close(self) -> None:
+        for scope in self.running:
+            scope.cancel()
         async with self._opening:
-            try:
-                if self._agent:
-                    await self._ctx[AGENTS].close(self._agent.id)
-            except DshError as error:
-                self._client.say(str(error), MessageType.Error)
+            if self._attachment:
+                await self._reporting_errors(self._attachment.detach)
 
-    async def _run(self, prompt: Input, stops: int) -> None:
+    async def _reporting_errors(self, action: Callable[[], Awaitable[None]]) -> None:
         try:
-            try:
-                async with self._client.progress(first_line(prompt.text, 60)) as self._report:
-                    agent = await self._open()
-                    if stops != self._stops:  # before there was a turn to cancel
-                        return self._client.say(STOPS["cancelled"], MessageType.Warning)
-                    outcome = await agent.submit(prompt).wait()
-            finally:
-                self.running -= 1
-            await self._conclude(agent, outcome)
+            await action()
         except DshError as error:
-            self._client.say(str(error), MessageType.Error)
+            self._editor.say(str(error), MessageType.Error)
 
-    async def _open(self) -> Agent:
-        agents = self._ctx[AGENTS]
-        async with self._opening:
-            if self._agent is None:
-                agent = await agents.create(self._setup)
-                try:
-                    agents.models.require_key(agent.model)
-                except DshError:  # the next prompt picks its model anew, after `dsh login`
-                    await agents.close(agent.id)
-                    raise
-                self._agent = agent
-            return self._agent
-
-    async def _conclude(self, agent: Agent, outcome: Outcome) -> None:
-        if outcome == self._answered:
+    async def _run(self, content: Sequence[Block], scope: anyio.CancelScope) -> None:
+        result = None
+        try:
+            async with self._editor.progress(first_line(typed_text(content), 60)) as self._report:
+                with scope:
+                    result = await (await self._open()).prompt(content)
+        except DshError as error:
+            self._editor.say(str(error), MessageType.Error)
             return
-        self._answered, stop = outcome, outcome.stop_reason
-        if stop != "cancelled" and (answer := last_answer(agent.session, outcome.first_seq).strip()):
-            await self._client.show(answer, "answer")
-        elif stop not in STOPS:
-            self._client.say("The turn ended without an answer.")
-        if stop in STOPS:
-            self._client.say(STOPS[stop], MessageType.Warning)
+        finally:
+            self.running.remove(scope)
+        if result is None:  # before there was a turn to stop
+            self._editor.say(ENDINGS["cancelled"], MessageType.Warning)
+        elif result.turn != self._last_turn:
+            self._last_turn = result.turn
+            await self._conclude(result)
 
-    def _watch(self, agent: Agent) -> None:
-        def report_call(appended: tuple[Agent, Event]) -> None:
-            if appended[1].type == "tool/call":
-                self._report(first_line(appended[1].data["title"]))
+    async def _open(self) -> Attachment:
+        async with self._opening:
+            if self._attachment is None:
+                self._attachment = await self._ctx[HOST].create(self._setup, self._client)
+            return self._attachment
 
-        def show_notice(notice: Notice) -> None:
-            self._client.say(notice.text, MessageType[notice.severity.capitalize()])
+    async def _conclude(self, result: TurnResult) -> None:
+        if result.error:
+            self._editor.say(str(result.error), MessageType.Error)
+            return
+        if result.stop_reason != "cancelled" and result.text.strip():
+            await self._editor.show(result.text.strip(), "answer")
+        elif result.stop_reason == "end_turn":
+            self._editor.say("The turn ended without an answer.")
+        if result.stop_reason != "end_turn":
+            self._editor.say(ENDINGS[result.stop_reason], MessageType.Warning)
 
-        own = self._ctx.within(agent.scope)
-        own.on(APPENDED, report_call)
-        own.on(NOTICE, show_notice)
-        agent.ctx[PROMPT].register(Section("editor", SITUATION))
+    async def _show(self, update: Update) -> None:
+        match update:
+            case CallItem(status="pending", decision="", title=title):
+                self._report(first_line(title))
+            case Notice(text, severity):
+                self._editor.say(text, MessageType[severity.capitalize()])
+
+
+def _explain_situation(agent: Agent) -> None:
+    agent.ctx[PROMPT].register(Section("editor", SITUATION))

@@ -7,8 +7,7 @@ from typing import Any
 from pygls.exceptions import JsonRpcInvalidParams
 from pygls.uris import to_fs_path
 
-from dsh_acp.agent.inbox import Input
-from dsh_acp.session.messages import text_block
+from dsh_acp.session.content import Block, FileBlock, text_block
 from dsh_acp.text.encoding import Json
 from dsh_acp.text.lines import plain
 from dsh_acp.wire.lsp.positions import Text
@@ -18,7 +17,7 @@ from .buffers import SyncedBuffers
 KEYS = ("prompt", "text", "message", "uri", "textDocument", "range", "position")
 
 
-def read_prompt(arguments: object, buffers: SyncedBuffers) -> Input:
+def read_prompt(arguments: object, buffers: SyncedBuffers) -> list[Block]:
     words: list[str] = []
     uri, range = "", None
     pending: list[Any] = [arguments]
@@ -40,12 +39,13 @@ def read_prompt(arguments: object, buffers: SyncedBuffers) -> Input:
     if not (prompt := " ".join(words).strip()):
         raise JsonRpcInvalidParams('dsh.prompt needs a prompt, as in ["Add a docstring"] or [{"prompt": "..."}].')
     path = to_fs_path(uri)
-    return Input([text_block(prompt), *([_file(uri, path, buffers.text(path), range)] if path else [])])
+    attached = [_file(uri, path, buffers.text(path), range)] if path else []
+    return [text_block(prompt), *attached]
 
 
-def _file(uri: str, path: str, text: Text | None, range: Json | None) -> Json:
+def _file(uri: str, path: str, text: Text | None, range: Json | None) -> FileBlock:
     """A selection is attached. A file or a cursor is only named, and the model reads what it needs."""
-    block: Json = {"type": "file", "uri": uri, "path": path}
+    block: FileBlock = {"type": "file", "uri": uri, "path": path}
     if text is None or range is None:
         return block
     start, end = text.span(range)

@@ -11,9 +11,11 @@ from pygls.exceptions import JsonRpcInvalidParams, JsonRpcInvalidRequest, JsonRp
 from pygls.uris import to_fs_path
 
 from dsh_acp.home import HOME
-from dsh_acp.host.sessions import AGENTS, Setup
+from dsh_acp.host.attachment import Client
+from dsh_acp.host.sessions import HOST
+from dsh_acp.host.setup import Setup
 from dsh_acp.kernel import Config, Context, plugin, task_group
-from dsh_acp.seams.face import FACE, LAUNCH
+from dsh_acp.seams.face import FACES, LAUNCH, Face
 from dsh_acp.seams.fs import FS
 from dsh_acp.text.encoding import Json
 from dsh_acp.version import __version__
@@ -22,10 +24,10 @@ from dsh_acp.wire.stdio import Stdio
 
 from .actions import PROMPT, action, prompts_for
 from .buffers import SyncedBuffers
-from .client import Client
 from .conversation import Conversation
+from .editor import Editor
 from .prompts import read_prompt
-from .user import EditorUser
+from .user import LspUser
 
 STOP, NEW, CHOOSE = "dsh.stop", "dsh.new", "dsh.choose"
 
@@ -34,15 +36,19 @@ class LspConfig(Config):
     default_mode: str = "ask"
 
 
-class Server:
+class LanguageServer:
+    """Answers the editor's requests, and offers prompts as code actions."""
+
     def __init__(self, ctx: Context, config: LspConfig, connection: Connection) -> None:
-        self._ctx, self._connection = ctx, connection
-        self._client = Client(connection, ctx[HOME])
-        self._buffers, self._user = SyncedBuffers(ctx, self._client), EditorUser(self._client)
-        self._setup = Setup(os.getcwd(), user=self._user, buffers=self._buffers, default_mode=config.default_mode)
-        self._conversation = Conversation(ctx, self._client, self._setup)
+        self._ctx = ctx
+        self._connection = connection
+        self._editor = Editor(connection, ctx[HOME])
+        self._buffers = SyncedBuffers(ctx, self._editor)
+        self._user = LspUser(self._editor)
+        self._setup = Setup(os.getcwd(), default_mode=config.default_mode)
+        self._conversation = self._new_conversation()
         self._initialized = self._shut_down = False
-        ctx.effect("pages", self._client.remove_pages)
+        ctx.effect("pages", self._editor.remove_pages)
 
     async def serve(self) -> int:
         running: dict[str, Handler] = {
@@ -62,6 +68,9 @@ class Server:
             self._conversation.stop()
         return 0 if self._shut_down else 1
 
+    def _new_conversation(self) -> Conversation:
+        return Conversation(self._ctx, self._editor, self._setup, Client("lsp", user=self._user, buffers=self._buffers))
+
     def _while_running(self, handler: Handler, params: Json) -> object:
         if not self._initialized:
             raise JsonRpcServerNotInitialized("Send initialize first.")
@@ -72,14 +81,15 @@ class Server:
     def _initialize(self, params: Json) -> Json:
         if self._initialized:
             raise JsonRpcInvalidRequest("The server is initialized already.")
-        self._client.introduce(params)
+        self._editor.introduce(params)
         uris = [params.get("rootUri") or "", *(folder["uri"] for folder in params.get("workspaceFolders") or ())]
         roots = [os.path.normpath(path) for path in map(to_fs_path, uris) if path]
         cwd, *directories = dict.fromkeys(roots or [params.get("rootPath") or self._setup.cwd])
         self._setup = self._setup._replace(cwd=cwd, directories=directories)
-        self._conversation, self._initialized = Conversation(self._ctx, self._client, self._setup), True
+        self._conversation = self._new_conversation()
+        self._initialized = True
         capabilities = {
-            "positionEncoding": self._client.encoding,
+            "positionEncoding": self._editor.encoding,
             # Whole texts: one change that an editor got wrong would otherwise misplace every later edit.
             "textDocumentSync": {"openClose": True, "change": types.TextDocumentSyncKind.Full},
             "codeActionProvider": True,
@@ -100,7 +110,7 @@ class Server:
             actions += prompts_for(text, params)
         if only := (params.get("context") or {}).get("only"):
             actions = [each for each in actions if any(_is_of_kind(each, kind) for kind in only)]
-        literals = self._client.can("textDocument", "codeAction", "codeActionLiteralSupport")
+        literals = self._editor.can("textDocument", "codeAction", "codeActionLiteralSupport")
         return actions if literals else [each["command"] for each in actions]
 
     def _execute(self, params: Json) -> None:
@@ -111,10 +121,9 @@ class Server:
         elif command == STOP:
             self._conversation.stop()
         elif command == NEW:
-            self._conversation.stop()
             self._ctx.spawn("closing", self._conversation.close)
-            self._conversation = Conversation(self._ctx, self._client, self._setup)
-            self._client.say("The next prompt starts a new conversation.")
+            self._conversation = self._new_conversation()
+            self._editor.say("The next prompt starts a new conversation.")
         elif command == CHOOSE:
             self._user.pick(arguments[0] if arguments else None)
         else:
@@ -125,15 +134,15 @@ def _is_of_kind(action: Json, kind: str) -> bool:
     return bool((action.get("kind", "") + ".").startswith(kind + "."))
 
 
-@plugin(inject=[AGENTS, LAUNCH, HOME], uses=[FS], config=LspConfig)
+@plugin(inject=[HOST, LAUNCH, HOME, FACES], uses=[FS], config=LspConfig)
 def apply(ctx: Context, config: LspConfig) -> None:
     async def serve() -> int:
         stdio = Stdio(ctx[LAUNCH].stdin, ctx[LAUNCH].stdout)
         async with task_group() as tasks:
             tasks.start_soon(stdio.keep_sending)
             await anyio.lowlevel.checkpoint()  # it makes stdout non-blocking
-            status = await Server(ctx, config, Connection(stdio.read, stdio.write)).serve()
+            status = await LanguageServer(ctx, config, Connection(stdio.read, stdio.write)).serve()
             tasks.cancel_scope.cancel()
         return status
 
-    ctx.provide(FACE, serve)
+    ctx[FACES].register(Face("lsp", serve, stdio=True))

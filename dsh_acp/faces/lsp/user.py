@@ -10,35 +10,39 @@ import anyio
 from lsprotocol.types import WINDOW_SHOW_MESSAGE_REQUEST, ErrorCodes, MessageType
 from pygls.exceptions import JsonRpcException
 
-from dsh_acp.seams.approval import Approval, Decision, Question
-from dsh_acp.text.diff import diff_text
+from dsh_acp.seams.approval import Answer, Approval, Question
+from dsh_acp.session.events import Decision
 from dsh_acp.text.excerpts import fenced, first_line
 
-from .client import Client
+from .editor import Editor
 
 DIALOG_LINES, DIALOG_SIZE = 20, 2000  # what fits a dialog; more opens as a page
 HIDING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")  # these could mask what is approved
 
 
-class EditorUser:
-    def __init__(self, client: Client) -> None:
-        self._client, self._asking = client, anyio.Lock()
-        self._numbers, self._picked = itertools.count(1), anyio.Event()
+class LspUser:
+    """Asks in a dialog, or with code actions in an editor that has none."""
+
+    def __init__(self, editor: Editor) -> None:
+        self._editor = editor
+        self._asking = anyio.Lock()
+        self._numbers = itertools.count(1)
+        self._picked = anyio.Event()
         self._choice: str | None = None
         self.offers: dict[str, str] = {}  # the titles of the open choices by id, in an editor that has no dialog
 
-    async def approve(self, approval: Approval) -> Decision:
-        diff = approval.diff and diff_text(approval.diff.before or "", approval.diff.after)
+    async def approve(self, approval: Approval) -> Answer:
+        diff = approval.diff.unified() if approval.diff else ""
         text = "\n\n".join(filter(None, [f"{approval.title}?", diff and fenced(diff, "diff"), approval.detail]))
         options: dict[str | None, Decision] = {"Allow": "once", approval.always: "always", "Reject": "rejected"}
         chosen = await self._choose(text, list(filter(None, options)))
-        return options[chosen] if chosen else "rejected"
+        return Answer(options[chosen] if chosen else "rejected")
 
     async def ask(self, question: Question) -> str | None:
         if not question.options:  # LSP has no field for text
             return None
         chosen = await self._choose(question.text, [*question.options, "None of these"])
-        return chosen if chosen in question.options else None
+        return chosen if chosen in question.options else ""
 
     def pick(self, offer: object) -> None:
         """Answer through a code action. One from an earlier question answers nothing."""
@@ -50,22 +54,23 @@ class EditorUser:
         text = HIDING.sub(lambda found: ascii(found[0])[1:-1], text)
         start = "\n".join(text[:DIALOG_SIZE].split("\n")[:DIALOG_LINES])
         async with self._asking:
-            on_page = start != text and await self._client.open_page(text, "request")
+            on_page = start != text and await self._editor.open_page(text, "request")
             message = f"{start}\n[… The page that has just opened shows all of it.]" if on_page else text
             params = {"type": MessageType.Info, "message": message, "actions": [{"title": each} for each in titles]}
             try:
-                chosen = (await self._client.request(WINDOW_SHOW_MESSAGE_REQUEST, params)).get("title")
+                chosen = (await self._editor.request(WINDOW_SHOW_MESSAGE_REQUEST, params)).get("title")
             except JsonRpcException as error:
                 if error.code != ErrorCodes.MethodNotFound:
                     return None
-                if not (on_page or await self._client.open_page(text, "request")):
-                    self._client.say(text)
+                if not (on_page or await self._editor.open_page(text, "request")):
+                    self._editor.say(text)
                 return await self._offer(first_line(text, 60), titles)
             return chosen if chosen in titles else None
 
     async def _offer(self, subject: str, titles: Sequence[str]) -> str | None:
-        self.offers, self._picked = {str(next(self._numbers)): title for title in titles}, anyio.Event()
-        self._client.say(f"{subject} Answer with a code action.", MessageType.Warning)
+        self.offers = {str(next(self._numbers)): title for title in titles}
+        self._picked = anyio.Event()
+        self._editor.say(f"{subject} Answer with a code action.", MessageType.Warning)
         try:
             await self._picked.wait()
         finally:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
+from dsh_acp.agent import order
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.commands import COMMANDS, Command
 from dsh_acp.agent.events import REQUEST, REQUEST_FAILED, Header, RequestFailure
@@ -12,6 +13,7 @@ from dsh_acp.agent.models import MODELS
 from dsh_acp.errors import DshError
 from dsh_acp.kernel import Config, Context, Next, Positive, plugin
 from dsh_acp.seams.llm import LlmError
+from dsh_acp.session.events import HistoryReplaced
 from dsh_acp.session.history import History, edit_history
 from dsh_acp.session.messages import Message
 from dsh_acp.text.excerpts import first_line, head_and_tail
@@ -22,7 +24,8 @@ FULL = 0.8  # of the window, less the room for output
 KEPT = 0.25  # of the budget: the newest messages, which stay word for word
 ENOUGH = 0.7  # of the budget: what pruning must reach, or it would break the cache again at the next step
 WORTH_PRUNING = 200  # tokens
-MOST_ATTEMPTS = 8
+PRUNED_SIZE = 50  # tokens that are left of a pruned result
+MAX_ATTEMPTS = 8
 INTRODUCTION = "Earlier messages were replaced by this summary. Read files again before you rely on their content."
 
 
@@ -30,67 +33,80 @@ class CompactionConfig(Config):
     threshold_tokens: Positive | None = None
 
 
+class Window(NamedTuple):
+    """Says how many tokens a request to one model may have."""
+
+    model: str
+    room: int  # what the model takes, less the room for its output
+    budget: int  # above this, the history is shrunk
+
+
 class Compaction:
+    """Prunes old results, and summarises old messages if that is not enough."""
+
     def __init__(self, config: CompactionConfig) -> None:
         self._threshold = config.threshold_tokens
 
     async def before_request(self, header: Header, next: Next[Header, Header]) -> Header:
-        header, agent = await next(header), header.agent
-        history, room = agent.session.fold(History), _room(agent)
-        if history.tokens > (budget := self._budget(agent)):
-            for message in history.unseen:
-                if message.role == "user" and history.scaled(message.tokens) > room:
-                    _leave_out(agent, message, f"the model's window has room for {room:,}")
-            try:
-                await _shrink(agent, budget, int(budget * KEPT))
-            except LlmError as error:  # the request may still fit
-                agent.notify(f"The conversation could not be summarised, and is kept as it is. {error}", "warning")
+        header = await next(header)
+        agent = header.agent
+        history = agent.session.fold(History)
+        window = self._window(agent, header.model)
+        if history.tokens <= window.budget:
+            return header
+        for message in history.unseen:
+            if message.role == "user" and history.scaled(message.tokens) > window.room:
+                _leave_out(agent, message, f"the model's window has room for {window.room:,}")
+        try:
+            await _shrink(agent, window, int(window.budget * KEPT))
+        except LlmError as error:  # the request may still fit
+            agent.notify(f"The conversation could not be summarised, and is kept as it is. {error}", "warning")
         return header
 
     async def after_overflow(self, failure: RequestFailure) -> bool | None:
         agent, error, attempt = failure
-        if error.kind != "overflow" or attempt > MOST_ATTEMPTS:
+        if error.kind != "overflow" or attempt > MAX_ATTEMPTS:
             return None
         history = agent.session.fold(History)
-        before, budget = history.stable_since, min(self._budget(agent), int(history.tokens * ENOUGH))
+        stable_since = history.stable_since
+        window = self._window(agent, history.header.model)
+        window = window._replace(budget=min(window.budget, int(history.tokens * ENOUGH)))
         largest = max(history.unseen, key=lambda message: message.tokens, default=None)
         if largest is None or history.scaled(largest.tokens) < FULL * history.tokens:
-            await _shrink(agent, budget, int(budget * KEPT) if attempt == 1 else 0)
-        if agent.session.fold(History).stable_since != before:
+            await _shrink(agent, window, int(window.budget * KEPT) if attempt == 1 else 0)
+        if agent.session.fold(History).stable_since != stable_since:
             return True
         # All that is left is what the model has yet to see.
-        if results := [each for each in history.unseen if each.role == "tool" and each.tokens > WORTH_PRUNING]:
+        if results := _bulky_results(history.unseen):
             edit_history(agent.session, {each.seq: head_and_tail(each.text, len(each.text) // 3) for each in results})
             return True
         if largest and largest.role == "user" and largest.tokens > WORTH_PRUNING:
             _leave_out(agent, largest, f"the server says: {error}")
-        return await _summarise(agent, _cut(history, 0), budget) or None
+        return await _summarise(agent, _cut(history, 0), window) or None
 
     async def command(self, agent: Agent, focus: str) -> str:
         history = agent.session.fold(History)
-        before, settled = history.tokens, len(history.messages)
-        if not await _summarise(agent, settled, self._budget(agent), focus):
+        before = history.tokens
+        if not await _summarise(agent, len(history.messages), self._window(agent, agent.model), focus):
             return "There is nothing to compact yet."
         return f"The conversation went from about {before:,} to {agent.session.fold(History).tokens:,} tokens."
 
-    def _budget(self, agent: Agent) -> int:
-        budget = int(_room(agent) * FULL)
-        return min(budget, self._threshold or budget)
+    def _window(self, agent: Agent, model: str) -> Window:
+        _, info = agent.ctx[MODELS].resolve(model)
+        for_output = min(info.max_tokens or info.context_window // 16, info.context_window // 2)
+        room = info.context_window - for_output
+        budget = int(room * FULL)
+        return Window(model, room, min(budget, self._threshold or budget))
 
 
-def _room(agent: Agent) -> int:
-    _, info = agent.ctx[MODELS].resolve(agent.model)
-    return info.context_window - min(info.max_tokens or info.context_window // 16, info.context_window // 2)
-
-
-async def _shrink(agent: Agent, budget: int, kept: int) -> None:
+async def _shrink(agent: Agent, window: Window, kept: int) -> None:
     history = agent.session.fold(History)
     cut = _cut(history, kept)
-    older = history.messages[:cut]
-    bulky = [each for each in older if each.role == "tool" and each.tokens > WORTH_PRUNING]
-    if history.tokens - history.scaled(sum(each.tokens - 50 for each in bulky)) > budget * ENOUGH:
+    bulky = _bulky_results(history.messages[:cut])
+    saved_by_pruning = history.scaled(sum(each.tokens - PRUNED_SIZE for each in bulky))
+    if history.tokens - saved_by_pruning > window.budget * ENOUGH:
         try:
-            if await _summarise(agent, cut, budget):  # from the results as they are: it replaces them anyway
+            if await _summarise(agent, cut, window):  # from the results as they are: it replaces them anyway
                 agent.notify("The earlier part of the conversation was summarised to fit the model's window.")
                 return
         except LlmError:
@@ -99,8 +115,12 @@ async def _shrink(agent: Agent, budget: int, kept: int) -> None:
     _prune(agent, bulky)
 
 
+def _bulky_results(messages: Sequence[Message]) -> list[Message]:
+    return [message for message in messages if message.role == "tool" and message.tokens > WORTH_PRUNING]
+
+
 def _cut(history: History, kept: int) -> int:
-    """Where the newest messages start: all that the model has not seen, and never a result without its call."""
+    """Find where the newest messages start: all that the model has not seen, and never a result without its call."""
     messages = history.messages
     cut = len(messages) - len(history.unseen)
     size = sum(each.tokens for each in history.unseen)
@@ -119,16 +139,17 @@ def _prune(agent: Agent, results: Sequence[Message]) -> None:
     edit_history(agent.session, {each.seq: first_line(each.text) + note for each in results})
 
 
-async def _summarise(agent: Agent, cut: int, budget: int, focus: str = "") -> bool:
+async def _summarise(agent: Agent, cut: int, window: Window, focus: str = "") -> bool:
     history = agent.session.fold(History)
     older, newer = history.messages[:cut], history.messages[cut:]
     if not any(each.role == "assistant" for each in older):
         return False
     last = newer[0].seq - 1 if newer else len(agent.session.events) - 1
-    room = int(max(budget, _room(agent) / 2) / max(history.scaled(1000) / 1000, 1))
-    summary, usage = await summarise(agent, older, room, focus)
+    part_tokens = max(window.budget, window.room // 2)
+    part_estimate = int(part_tokens / max(history.scale, 1))  # the server may count more than we estimate
+    summary, usage = await summarise(agent, window.model, older, part_estimate, focus)
     text = f"{INTRODUCTION}\n\n<summary>\n{summary}\n</summary>"
-    agent.session.append("history/replace", **{"from": 0}, to=last, text=text, model=agent.model, usage=dict(usage))
+    agent.session.log(HistoryReplaced(first=0, last=last, text=text, model=window.model, usage=dict(usage)))
     return True
 
 
@@ -143,6 +164,6 @@ def _leave_out(agent: Agent, message: Message, why: str) -> NoReturn:
 @plugin(inject=[COMMANDS], config=CompactionConfig)
 def apply(ctx: Context, config: CompactionConfig) -> None:
     compaction = Compaction(config)
-    ctx.on(REQUEST, compaction.before_request)
+    ctx.on(REQUEST, compaction.before_request, order=order.Request.COMPACT)
     ctx.on(REQUEST_FAILED, compaction.after_overflow)
     ctx[COMMANDS].register(Command("compact", "Summarise the conversation so far", compaction.command, "what to keep"))

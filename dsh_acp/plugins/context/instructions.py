@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -15,9 +15,10 @@ from dsh_acp.home import HOME
 from dsh_acp.kernel import Context, Next, plugin
 from dsh_acp.seams.documents import is_under
 from dsh_acp.seams.fs import FS
+from dsh_acp.session.content import Block, files_of
+from dsh_acp.session.events import CallAnnounced, UserMessage
 from dsh_acp.session.history import History
 from dsh_acp.session.log import Event
-from dsh_acp.text.encoding import Json
 from dsh_acp.workspace.project import Project, Revision, Shelf, Unusable, find_project, if_readable, in_any_case
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
@@ -27,32 +28,40 @@ EVERYWHERE = "the user"
 
 
 class Touched:
+    """Lists the paths that calls and attachments have named."""
+
     def __init__(self) -> None:
         self.paths: list[str] = []
 
     def apply(self, event: Event) -> None:
-        if event.type == "tool/call":
-            self.paths += event.data.get("paths", ())
-        elif event.type == "user/message":
-            self.paths += _attached(event.data["content"])
+        match event.payload:
+            case CallAnnounced(paths=paths):
+                self.paths += paths
+            case UserMessage(content=content):
+                self.paths += _attached(content)
 
 
 class Folder(NamedTuple):
+    """Names a folder that may hold instructions."""
+
     path: str  # of what its instructions are about
     source: str  # where they are read
     fence: str | None
 
 
 class File(NamedTuple):
+    """Holds one file of instructions."""
+
     path: str
     data: bytes
 
 
 class Instructions:
-    """One agent's. Each file is a briefing of its own, so a new one repeats no other."""
+    """Briefs one agent. Each file is a briefing of its own, so a new one repeats no other."""
 
     def __init__(self, ctx: Context, agent: Agent) -> None:
-        self._ctx, self._agent = ctx, agent
+        self._ctx = ctx
+        self._agent = agent
         self._project: Project | None = None
         self._folders: dict[Folder, None] = {}
         self._at_start = self._revision = self._touched = 0
@@ -68,7 +77,8 @@ class Instructions:
         await self._locate([*newly_touched, *attached])
         self._touched += len(newly_touched)
         if self._revision != (revision := session.fold(Revision).seq):
-            self._files, self._revision = {}, revision
+            self._files = {}
+            self._revision = revision
         if len(self._files) < len(self._folders):
             self._files |= {folder: await self._read(folder) for folder in self._folders if folder not in self._files}
             self._brief()
@@ -113,7 +123,8 @@ class Instructions:
     def _brief(self) -> None:
         files = {folder: file for folder, file in self._files.items() if file}
         first = sorted(filter(files.get, list(self._folders)[: self._at_start]), key=lambda each: len(files[each].data))
-        room, shares = BUDGET, dict[Folder, int]()
+        room = BUDGET
+        shares: dict[Folder, int] = {}
         # Those of the start share the room, so that one huge file crowds out no other. Later ones get what is left.
         for index, folder in enumerate(dict.fromkeys([*first, *files])):
             shares[folder] = min(len(files[folder].data), room // max(len(first) - index, 1))
@@ -149,8 +160,8 @@ class Instructions:
             self._agent.notify(text, "warning")
 
 
-def _attached(content: list[Json]) -> Iterable[str]:
-    return (block["path"] for block in content if "path" in block)
+def _attached(content: Sequence[Block]) -> Iterable[str]:
+    return (block["path"] for block in files_of(content) if "path" in block)
 
 
 @plugin(inject=[BRIEFINGS, HOME], uses=[FS])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dsh_acp.agent.events import PRE_STEP, Step
 from dsh_acp.agent.inbox import Input
 from dsh_acp.kernel import Config, Context, Next, Positive, plugin
+from dsh_acp.session.events import AssistantMessage, CallFinished, StepEnded, TurnStarted
 from dsh_acp.session.log import Event
 from dsh_acp.text.encoding import from_json
 
@@ -19,7 +20,7 @@ class RepetitionConfig(Config):
 
 
 class Repeats:
-    """How many steps in a row, up to the last, had the same calls and results."""
+    """Counts the steps in a row, up to the last, that had the same calls and results."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -28,16 +29,17 @@ class Repeats:
         self._results: set[str] = set()
 
     def apply(self, event: Event) -> None:
-        match event.type:
-            case "assistant/message":
-                self._calls = [(call["name"], _parsed(call["arguments"])) for call in event.data.get("calls", ())]
+        match event.payload:
+            case AssistantMessage(calls=calls):
+                self._calls = [(call["name"], _parsed(call["arguments"])) for call in calls]
                 self._results = set()
-            case "tool/result":
-                self._results.add(event.data["text"])
-            case "step/end":
+            case CallFinished(text=text):
+                self._results.add(text)
+            case StepEnded():
                 step = (self._calls, self._results)
-                self.count, self._last = self.count + 1 if step == self._last else 1, step
-            case "turn/start":
+                self.count = self.count + 1 if step == self._last else 1
+                self._last = step
+            case TurnStarted():
                 self._last = None
 
 
@@ -51,7 +53,7 @@ def _parsed(arguments: str) -> object:
 @plugin(config=RepetitionConfig)
 def apply(ctx: Context, config: RepetitionConfig) -> None:
     async def remind(step: Step, next: Next[Step, list[Input] | None]) -> list[Input] | None:
-        count = step.agent.session.fold(Repeats).count if step.owed else 0
+        count = step.agent.session.fold(Repeats).count if step.results_pending else 0
         if count > 1 and count % config.after == 0:
             step = step._replace(inputs=[*step.inputs, Input.of(REMINDER.format(count), "reminder")])
         return await next(step)

@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from dsh_acp.agent import order
 from dsh_acp.agent.events import FREE_TO_READ, POST_EXECUTE
 from dsh_acp.agent.tools import Call, Result
 from dsh_acp.home import HOME
@@ -25,8 +26,12 @@ class SpillConfig(Config):
 
 
 class File:
+    """Keeps one long output, up to a limit."""
+
     def __init__(self, path: Path, limit: int) -> None:
-        self._path, self._limit, self._size = path, limit, 0
+        self._path = path
+        self._limit = limit
+        self._size = 0
         self._closed = False
         self.note = f"Use read or grep on the whole text in {path} "
 
@@ -35,18 +40,23 @@ class File:
             return
         if self._size + len(data) > self._limit:
             data = data[: self._limit - self._size].decode(errors="ignore").encode()
-            self._closed, self.note = True, f"Only the first {self._limit:,} bytes were kept, in {self._path} "
+            self._closed = True
+            self.note = f"Only the first {self._limit:,} bytes were kept, in {self._path} "
         try:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with open(self._path, "ab" if self._size else "wb", opener=_private) as file:
                 self._size += file.write(data)
         except OSError as error:
-            self._closed, self.note = True, f"They could not be kept: {error.strerror}."
+            self._closed = True
+            self.note = f"They could not be kept: {error.strerror}."
 
 
 class Folder:
+    """Makes the files, and removes them when they are old."""
+
     def __init__(self, path: Path, config: SpillConfig) -> None:
-        self.path, self._config = path, config
+        self.path = path
+        self._config = config
 
     def open(self, session_id: str, name: str) -> File:
         self.expire()
@@ -55,7 +65,8 @@ class Folder:
 
     def expire(self) -> None:
         """Remove old files, and the oldest past the total."""
-        room, oldest = self._config.max_total_bytes, time.time() - self._config.keep_days * 86400
+        room = self._config.max_total_bytes
+        oldest = time.time() - self._config.keep_days * 86400
         with suppress(OSError):  # there is no folder yet, or another process is at the same work
             files = [(path.lstat(), path) for path in self.path.iterdir()]
             for found, path in sorted(files, key=lambda each: -each[0].st_mtime):
@@ -74,8 +85,10 @@ def apply(ctx: Context, config: SpillConfig) -> None:
     real = os.path.realpath(folder.path)
 
     async def bound(outcome: tuple[Call, Result], next: Next[tuple[Call, Result], Result]) -> Result:
-        call, result = outcome[0], await next(outcome)
-        data, half = result.text.encode(errors="replace"), RESULT_LIMIT // 2
+        call = outcome[0]
+        result = await next(outcome)
+        data = result.text.encode(errors="replace")
+        half = RESULT_LIMIT // 2
         if len(data) <= RESULT_LIMIT + SLACK or call.parent:  # a program that calls a tool needs all of it
             return result
         file = folder.open(call.agent.id, f"{call.id}-result")
@@ -85,4 +98,4 @@ def apply(ctx: Context, config: SpillConfig) -> None:
     folder.expire()
     ctx.provide(SPILL, folder)
     ctx.on(FREE_TO_READ, lambda path: is_under(path, real) or None)
-    ctx.on(POST_EXECUTE, bound, order=-100)
+    ctx.on(POST_EXECUTE, bound, order=order.PostExecute.LIMIT)

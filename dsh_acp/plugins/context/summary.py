@@ -24,11 +24,14 @@ LONGEST_RESULT = 3000  # characters of a call or a result in the transcript
 SMALLEST_PART = 500  # tokens
 
 
-async def summarise(agent: Agent, messages: Sequence[Message], room: int, focus: str) -> tuple[str, Counter[str]]:
-    """The summary and what it cost. A transcript of more than `room` tokens is summarised part by part."""
-    provider, info = agent.ctx[MODELS].resolve(agent.model)
+async def summarise(
+    agent: Agent, model: str, messages: Sequence[Message], room: int, focus: str
+) -> tuple[str, Counter[str]]:
+    """Return the summary and what it cost. A transcript of more than `room` tokens is summarised part by part."""
+    provider, info = agent.ctx[MODELS].resolve(model)
     rest = "\n\n".join(_transcribed(message) for message in messages if not message.topic)
-    summary, usage = "", Counter[str]()
+    summary = ""
+    usage = Counter[str]()
     while rest:
         part = rest[: room * 4]
         part = part[: len(part) * room // max(estimate_tokens(part), room)]
@@ -44,7 +47,8 @@ async def summarise(agent: Agent, messages: Sequence[Message], room: int, focus:
             raise
         if reply.finish != "stop" or not reply.text.strip():
             raise LlmError("The model wrote no whole summary.")
-        summary, rest = reply.text.strip(), rest[len(part) :]
+        summary = reply.text.strip()
+        rest = rest[len(part) :]
         usage.update(reply.usage._asdict() if reply.usage else {})
     return summary, usage
 
@@ -53,4 +57,5 @@ def _transcribed(message: Message) -> str:
     if message.answers:
         return f"[result of {message.answers.name}]\n{head_and_tail(message.text, LONGEST_RESULT)}"
     calls = "".join(f"\n[calls {call.name}] {head_and_tail(call.arguments, LONGEST_RESULT)}" for call in message.calls)
-    return f"[{message.role}]\n{message.text}{' [image]' * len(message.images)}{calls}"
+    images = " [image]" * len(message.images)
+    return f"[{message.role}]\n{message.text}{images}{calls}"

@@ -9,7 +9,9 @@ from typing import Annotated, Literal, NamedTuple
 
 import anyio
 
+from dsh_acp.agent import order
 from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.approval import ask_approval
 from dsh_acp.agent.events import POST_EXECUTE, PRE_EXECUTE, PRE_STEP, TURN_STOPPING, Step
 from dsh_acp.agent.inbox import Input
 from dsh_acp.agent.tools import Call, Result
@@ -17,12 +19,13 @@ from dsh_acp.errors import ToolError, UsageError
 from dsh_acp.kernel import AtLeast, Config, Context, Next, plugin, task_group
 from dsh_acp.seams.approval import Approval
 from dsh_acp.seams.subprocess import SUBPROCESS, Process
+from dsh_acp.session.events import TurnStarted, UserMessage
 from dsh_acp.session.folds import last_answer
 from dsh_acp.session.log import Event
 from dsh_acp.text.encoding import Json, from_json, to_json
 from dsh_acp.text.excerpts import first_line
 
-MOST_OUTPUT = 40_000  # bytes of each stream that count
+MAX_OUTPUT = 40_000  # bytes of each stream that count
 LINGER = 0.2  # seconds for output that follows the exit
 BLOCK = 2
 
@@ -49,35 +52,43 @@ class HooksConfig(Config):
 
 
 class Verdict(NamedTuple):
+    """Holds what the hooks of one event have said."""
+
     block: str = ""  # why
     ask: str = ""  # why
     context: str = ""
 
 
 class Continued:
-    """Whether the open turn has been kept going."""
+    """Knows whether the open turn has been kept going."""
 
     def __init__(self) -> None:
-        self.active, self.start = False, 0
+        self.active = False
+        self.start = 0
 
     def apply(self, event: Event) -> None:
-        if event.type == "turn/start":
-            self.active, self.start = False, event.seq
-        elif event.type == "user/message" and event.data["source"] == "turn-stopping":
-            self.active = True
+        match event.payload:
+            case TurnStarted():
+                self.active = False
+                self.start = event.seq
+            case UserMessage(source="turn-stopping"):
+                self.active = True
 
 
 class Hooks:
+    """Runs the configured commands, and acts on what they answer."""
+
     def __init__(self, ctx: Context, config: HooksConfig) -> None:
-        self._ctx, self._config = ctx, config
+        self._ctx = ctx
+        self._config = config
 
     async def before_call(self, call: Call, next: Next[Call, None]) -> None:
         verdict = await self._run(call.agent, "PreToolUse", _describe(call))
         if verdict.ask and not verdict.block:
             approval = Approval(call.id, call.intent.title, call.tool.kind, call.arguments, detail=verdict.ask)
-            decision = await call.agent.user.approve(approval)
-            call.agent.session.append("approval/decision", id=call.id, decision=decision)
-            verdict = verdict._replace(block="" if decision == "once" else f"{verdict.ask} The user did not agree.")
+            answer = await ask_approval(call.agent, approval)
+            if answer.decision != "once":
+                verdict = verdict._replace(block=f"{verdict.ask} The user did not agree. {answer.reason}".strip())
         if verdict.block:
             raise ToolError("HOOK_BLOCKED", f"The user's hook stopped this call: {verdict.block}")
         if verdict.context:
@@ -85,7 +96,8 @@ class Hooks:
         await next(call)
 
     async def after_call(self, outcome: tuple[Call, Result], next: Next[tuple[Call, Result], Result]) -> Result:
-        call, result = outcome[0], await next(outcome)
+        call = outcome[0]
+        result = await next(outcome)
         if result.error:
             return result
         verdict = await self._run(call.agent, "PostToolUse", {**_describe(call), "tool_response": result.text})
@@ -101,7 +113,7 @@ class Hooks:
                 step.agent.notify(f"A hook stopped your prompt: {verdict.block}", "warning")
             else:
                 inputs += [each, Input.of(verdict.context, "hook")] if verdict.context else [each]
-        return await next(step._replace(inputs=inputs)) if inputs or step.owed else None
+        return await next(step._replace(inputs=inputs)) if inputs or step.results_pending else None
 
     async def before_stop(self, agent: Agent) -> str | None:
         if agent.parent:
@@ -126,8 +138,10 @@ class Hooks:
         return Verdict(*("\n".join(filter(None, texts)) for texts in zip(*verdicts, strict=True)))
 
     async def _run_one(self, agent: Agent, hook: Hook, facts: Json) -> Verdict:
-        world, cwd = self._ctx[SUBPROCESS], agent.workspace.cwd
-        argv, env = [await world.which("bash") or "sh", "-c", hook.command], {"CLAUDE_PROJECT_DIR": cwd}
+        world = self._ctx[SUBPROCESS]
+        cwd = agent.workspace.cwd
+        argv = [await world.which("bash") or "sh", "-c", hook.command]
+        env = {"CLAUDE_PROJECT_DIR": cwd}
         problem = f"it took over {hook.timeout:g} seconds"
         try:
             async with aclosing(await world.spawn(argv, cwd=cwd, env=env, wiring="pipes")) as process:
@@ -161,7 +175,7 @@ async def _exchange(process: Process, data: bytes) -> tuple[int, str, str]:
 
     async def collect(into: bytearray) -> None:
         while chunk := await (process.read if into is output else process.read_errors)():
-            into += chunk[: MOST_OUTPUT - len(into)]
+            into += chunk[: MAX_OUTPUT - len(into)]
 
     async with task_group() as tasks:
         tasks.start_soon(send)
@@ -184,7 +198,9 @@ def _verdict(output: str, *, plain_is_context: bool) -> Verdict:
     decision = specific.get("permissionDecision") or said.get("decision")
     reason = str(specific.get("permissionDecisionReason") or said.get("reason") or "It gave no reason.")
     context = str(specific.get("additionalContext") or "")
-    return Verdict(reason * (decision in ("deny", "block")), reason * (decision == "ask"), context)
+    if decision in ("deny", "block"):
+        return Verdict(block=reason, context=context)
+    return Verdict(ask=reason if decision == "ask" else "", context=context)
 
 
 @plugin(uses=[SUBPROCESS], config=HooksConfig)
@@ -196,10 +212,10 @@ def apply(ctx: Context, config: HooksConfig) -> None:
         except re.error as error:
             raise UsageError(f"the matcher {group.matcher!r} is not a regular expression: {error}") from None
     if config.PreToolUse:
-        ctx.on(PRE_EXECUTE, hooks.before_call, order=-50)
+        ctx.on(PRE_EXECUTE, hooks.before_call, order=order.PreExecute.HOOK)
     if config.PostToolUse:
-        ctx.on(POST_EXECUTE, hooks.after_call, order=-50)
+        ctx.on(POST_EXECUTE, hooks.after_call, order=order.PostExecute.HOOK)
     if config.UserPromptSubmit:
-        ctx.on(PRE_STEP, hooks.before_step, order=-50)
+        ctx.on(PRE_STEP, hooks.before_step, order=order.PreStep.HOOK)
     if config.Stop:
         ctx.on(TURN_STOPPING, hooks.before_stop)

@@ -8,6 +8,8 @@ from dsh_acp.agent.tools import Call, Result
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Next, plugin
 from dsh_acp.seams.documents import DOCUMENTS, Page, Stale
+from dsh_acp.session.content import files_of
+from dsh_acp.session.events import FileForgotten, FileObserved
 from dsh_acp.session.versions import Versions, log_version
 from dsh_acp.text.diff import diff_text, hunks, unified
 from dsh_acp.text.excerpts import head_and_tail
@@ -16,7 +18,7 @@ from dsh_acp.workspace.secret_files import has_secret_name
 
 from .seen_files import Observation, Observations
 
-LONGEST_DIFF = 12_000
+LONGEST_DIFF = 12_000  # characters
 
 
 def observation_of(call: Call, file: str) -> Observation | None:
@@ -25,7 +27,8 @@ def observation_of(call: Call, file: str) -> Observation | None:
 
 async def require_observation(call: Call, next: Next[Call, None]) -> None:
     if change := call.intent.change:
-        now, name = change.before, call.agent.workspace.shorten(change.before.location.path)
+        now = change.before
+        name = call.agent.workspace.shorten(now.location.path)
         known = observation_of(call, now.location.real)
         if now.text is None:
             if known and change.whole and call.parent is None:
@@ -40,15 +43,17 @@ async def require_observation(call: Call, next: Next[Call, None]) -> None:
 
 
 async def note_observation(outcome: tuple[Call, Result], next: Next[tuple[Call, Result], Result]) -> Result:
-    call, result = outcome[0], await next(outcome)
+    call = outcome[0]
+    result = await next(outcome)
+    session = call.agent.session
     match result.value:
-        case Page(document, first, last, total, cut):
+        case Page(document, first, last, total, cut) if document.version:
             lines = None if cut else [first, last]
-            file, version = document.location.real, document.version
-            call.agent.session.append("fs/observed", id=call.id, file=file, version=version, lines=lines, total=total)
+            file = document.location.real
+            session.log(FileObserved(id=call.id, file=file, version=document.version, lines=lines, total=total))
         case ToolError(code="FS_NOT_FOUND") if call.tool.read_only:
             for place in call.intent.reads:
-                call.agent.session.append("fs/forgotten", file=place.real)
+                session.log(FileForgotten(file=place.real))
         case Stale() as stale:
             return result._replace(text=f"{result.text}\n{_catch_up(call, stale)}".rstrip())
     return result
@@ -56,15 +61,17 @@ async def note_observation(outcome: tuple[Call, Result], next: Next[tuple[Call, 
 
 def _catch_up(call: Call, stale: Stale) -> str:
     """Show the model what changed, which counts as a look at part of the file."""
-    session, file, text = call.agent.session, stale.now.location.real, stale.now.text
+    session = call.agent.session
+    file = stale.now.location.real
+    text = stale.now.text
     if text is None:
-        session.append("fs/forgotten", file=file)
+        session.log(FileForgotten(file=file))
         return ""
     known = observation_of(call, file)
     guarded = not call.agent.workspace.contains(file) or any(map(has_secret_name, stale.now.location))  # a read asks
     if known is None or guarded or (changes := _changes(call, known, text)) is None:
         return "Read it again."
-    session.append("fs/observed", id=call.id, file=file, version=log_version(session, file, text))
+    session.log(FileObserved(id=call.id, file=file, version=log_version(session, file, text)))
     if not changes:
         return "The lines that you read are the same. You may repeat an edit of them."
     return f"What changed:\n{head_and_tail(changes, LONGEST_DIFF)}\nYou may edit it now, and keep these changes."
@@ -76,7 +83,8 @@ def _changes(call: Call, known: Observation, text: str) -> str | None:
         return diff_text(versions.text(known.version), text)
     if not known.pages:
         return None
-    now, shown = lines_of(text), []
+    now = lines_of(text)
+    shown = []
     for first, last, seq in known.pages:
         page = unnumbered(session.events[seq].data["text"], last - first + 1)
         changes = hunks(page, now)
@@ -90,19 +98,21 @@ def _changes(call: Call, known: Observation, text: str) -> str | None:
 
 
 def _near(lines: list[str], at_top: bool, at_bottom: bool) -> list[str]:
-    return lines[-20:] if at_top else lines[:20] if at_bottom else lines
+    if at_top:
+        return lines[-20:]
+    return lines[:20] if at_bottom else lines
 
 
 @plugin(uses=[DOCUMENTS])
 def apply(ctx: Context) -> None:
     async def note_attachments(step: Step, next: Next[Step, list[Input] | None]) -> list[Input] | None:
-        inputs, session = await next(step), step.agent.session
-        for block in (block for each in inputs or () for block in each.content if block["type"] == "file"):
+        inputs = await next(step)
+        session = step.agent.session
+        for block in (block for each in inputs or () for block in files_of(each.content)):
             if "path" in block and "text" in block and "lines" not in block:
                 file = (await ctx[DOCUMENTS].locate(step.agent.workspace, block["path"])).real
-                session.append(
-                    "fs/observed", file=file, version=log_version(session, file, plain(block["text"])), whole=True
-                )
+                version = log_version(session, file, plain(block["text"]))
+                session.log(FileObserved(file=file, version=version, whole=True))
         return inputs
 
     ctx.on(PRE_STEP, note_attachments)

@@ -7,7 +7,9 @@ import shlex
 from dataclasses import field
 from typing import NamedTuple, NoReturn
 
+from dsh_acp.agent import order
 from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.approval import NO_OTHER_ROUTE, log_refusal, require_approval
 from dsh_acp.agent.events import FREE_TO_READ, PRE_EXECUTE
 from dsh_acp.agent.tools import Call, Execution
 from dsh_acp.errors import ToolError, Unreachable
@@ -17,8 +19,8 @@ from dsh_acp.seams.approval import Approval, Diff
 from dsh_acp.seams.documents import Location, io_error, is_under
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.sandbox import SANDBOX, Confinement
+from dsh_acp.session.events import ApprovalDecided, Grant
 from dsh_acp.session.log import Event
-from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import fenced
 from dsh_acp.workspace.secret_files import HEAD, has_secret_name, starts_private_key
 
@@ -26,17 +28,7 @@ from .command_rules.allowing import allows, rules_to_offer
 from .command_rules.denying import denied_by
 from .command_rules.syntax import Words, parse_rule
 
-DECISION = "approval/decision"
 PROTECTED = {".git", ".dsh"}  # what is written there runs later, outside any sandbox
-NO_OTHER_ROUTE = "Do not do this, or make the same change, by another route."
-NOES = {
-    "rejected": ("PERMISSION_REJECTED", f"The user rejected this call. {NO_OTHER_ROUTE} Ask what they want instead."),
-    "cancelled": ("TOOL_NOT_STARTED", "The user cancelled the turn, so this call did not run."),
-    "unattended": (
-        "PERMISSION_DENIED",
-        f"This call needs approval, and nobody can be asked. {NO_OTHER_ROUTE} Say in your answer what is left undone.",
-    ),
-}
 
 
 class PermissionConfig(Config):
@@ -45,15 +37,15 @@ class PermissionConfig(Config):
 
 
 class Need(NamedTuple):
-    """One reason to ask."""
+    """Gives one reason to ask."""
 
     why: str = ""  # where the request does not make it plain
     always: str = ""  # the label of the lasting answer, where there is a safe one
-    rule: Json | None = None
+    rule: Grant | None = None
 
 
 class Grants:
-    """What the user has allowed for the rest of the session."""
+    """Keeps what the user has allowed for the rest of the session."""
 
     def __init__(self) -> None:
         self.edits = False
@@ -62,7 +54,7 @@ class Grants:
         self.unconfined: set[Words] = set()  # allowed in the knowledge that there is no sandbox
 
     def apply(self, event: Event) -> None:
-        if event.type == DECISION and (rule := event.data.get("rule")):
+        if isinstance(decided := event.payload, ApprovalDecided) and (rule := decided.rule):
             self.edits |= rule.get("edits", False)
             self.tools.update(rule.get("tools", ()))
             self.commands.update(map(tuple, rule.get("commands", ())))
@@ -70,9 +62,12 @@ class Grants:
 
 
 class Permission:
+    """Judges a call by its intent, never by its tool's name."""
+
     def __init__(self, ctx: Context, config: PermissionConfig) -> None:
         self._ctx = ctx
-        self._allow, self._deny = set(map(parse_rule, config.allow)), list(map(parse_rule, config.deny))
+        self._allow = set(map(parse_rule, config.allow))
+        self._deny = list(map(parse_rule, config.deny))
 
     async def refuse(self, call: Call, next: Next[Call, None]) -> None:
         self._check(call)
@@ -90,7 +85,8 @@ class Permission:
         await next(call)
 
     def _check(self, call: Call) -> None:
-        mode, runs = call.agent.mode, call.intent.runs
+        mode = call.agent.mode
+        runs = call.intent.runs
         if runs and runs.language == "bash" and (rule := denied_by(self._deny, runs.text)):
             _refuse(
                 call, f"The user's rules forbid `{shlex.join(rule)}`. {NO_OTHER_ROUTE} Tell the user if it is needed."
@@ -101,10 +97,11 @@ class Permission:
             _refuse(call, f"Nothing may be changed in {mode.id} mode. {NO_OTHER_ROUTE} {way_out}.")
 
     async def _needs(self, call: Call) -> list[Need]:
-        intent, mode, grants = call.intent, call.agent.mode, call.agent.root.session.fold(Grants)
+        intent = call.intent
+        grants = call.agent.root.session.fold(Grants)
         needs: list[Need | None] = [Need() if call.tool.ask == "always" else None]
         call.confinement = None
-        if mode.confined:
+        if call.agent.mode.confined:
             needs += [await self._to_read(call.agent, location) for location in intent.reads]
             if intent.change:
                 needs.append(self._to_change(call.agent, intent.change.before.location, grants))
@@ -124,7 +121,8 @@ class Permission:
         return None
 
     async def _is_secret(self, location: Location) -> bool:
-        fs, named = self._ctx[FS], any(map(has_secret_name, location))
+        fs = self._ctx[FS]
+        named = any(map(has_secret_name, location))
         try:
             if (found := await fs.stat(location.real)) and found.kind == "directory":
                 return False  # a virtual environment may be called `.env`
@@ -166,7 +164,8 @@ class Permission:
         if not (offer := rules_to_offer(rules, runs.text)):
             return Need(why)
         label = f"Allow {', '.join(f'`{shlex.join(rule)}`' for rule in offer)} for this session"
-        return Need(why, label, {"commands" if confined else "unconfined": list(map(list, offer))})
+        granted = [list(rule) for rule in offer]
+        return Need(why, label, Grant(commands=granted) if confined else Grant(unconfined=granted))
 
 
 def _has_hidden_effects(call: Call) -> bool:
@@ -182,25 +181,14 @@ def _to_use(call: Call, grants: Grants) -> Need | None:
 
 
 async def _ask_user(call: Call, needs: list[Need]) -> None:
-    """Returns only on a yes."""
-    agent, top = call.agent, call.agent.root
+    """Return only on a yes."""
     lasting = needs[0] if len(needs) == 1 else Need()
-    decision = await agent.user.approve(_approval(call, needs, lasting.always or None))
-    if decision == "always" and not lasting.rule:
-        decision = "rejected"  # it was not offered
-    rule = lasting.rule if decision == "always" else None
-    agent.session.append(DECISION, id=call.id, decision=decision, rule=rule)
-    if rule and top is not agent:
-        top.session.append(DECISION, id=call.id, decision=decision, rule=rule, agent=agent.id)
-    if decision == "cancelled":
-        top.cancel()
-        agent.cancel()  # one in the background has a turn of its own
-    if decision not in ("once", "always"):
-        raise ToolError(*NOES.get(decision, NOES["rejected"]))
+    await require_approval(call.agent, _approval(call, needs, lasting.always or None), lasting.rule)
 
 
 def _approval(call: Call, needs: list[Need], always: str | None) -> Approval:
-    intent, diff = call.intent, None
+    intent = call.intent
+    diff = None
     paths = [location.path for location in intent.reads]
     if change := intent.change:
         diff = Diff(change.before.location.path, change.before.text, change.after or "")
@@ -211,7 +199,7 @@ def _approval(call: Call, needs: list[Need], always: str | None) -> Approval:
 
 
 def _refuse(call: Call, message: str) -> NoReturn:
-    call.agent.session.append(DECISION, id=call.id, decision="refused")
+    log_refusal(call.agent, call.id)
     raise ToolError("PERMISSION_DENIED", message)
 
 
@@ -227,5 +215,5 @@ def _code(path: str) -> str:
 @plugin(uses=[HOME, FS], config=PermissionConfig)
 def apply(ctx: Context, config: PermissionConfig) -> None:
     permission = Permission(ctx, config)
-    ctx.on(PRE_EXECUTE, permission.refuse, order=-100)
-    ctx.on(PRE_EXECUTE, permission.ask, order=100)
+    ctx.on(PRE_EXECUTE, permission.refuse, order=order.PreExecute.REFUSE)
+    ctx.on(PRE_EXECUTE, permission.ask, order=order.PreExecute.ASK)

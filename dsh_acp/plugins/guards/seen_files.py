@@ -4,17 +4,32 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from dsh_acp.session.events import (
+    AssistantMessage,
+    CallAnnounced,
+    CallFinished,
+    FileChanged,
+    FileForgotten,
+    FileObserved,
+    HistoryEdited,
+    HistoryReplaced,
+    StepStarted,
+    UserMessage,
+)
 from dsh_acp.session.log import Event
-from dsh_acp.text.encoding import Json
 
 
 class Shown(NamedTuple):
+    """Names the lines of a file that one result showed."""
+
     first: int
     last: int
     seq: int  # of the result that holds the lines
 
 
 class Observation(NamedTuple):
+    """Says how much the model knows of one version of a file."""
+
     version: str
     whole: bool = False  # the model knows all of this version, and so may overwrite it
     pages: tuple[Shown, ...] = ()
@@ -22,74 +37,84 @@ class Observation(NamedTuple):
 
 
 class Observations:
-    """Keyed by file and by viewer: None for the model, or the id of the call whose program did the reading."""
+    """Keeps an observation for each viewer and file. The viewer is None for the model, or a program's call."""
 
     def __init__(self) -> None:
         self.seen: dict[tuple[str | None, str], Observation] = {}
         self._parents: dict[str, str] = {}
-        self._reads: dict[str, Json] = {}  # by call, until its result is logged
-        self._unseen: list[tuple[Json, int]] = []  # until the next step shows them
-        self._attached: list[Json] = []
-        self._reply = 0
+        self._reads: dict[str, FileObserved] = {}  # by call, until its result is logged
+        self._unseen: list[tuple[FileObserved, int]] = []  # until the next step shows them
+        self._attached: list[FileObserved] = []
+        self._reply_seq = 0
 
     def apply(self, event: Event) -> None:
-        data = event.data
-        match event.type:
-            case "assistant/message":
-                self._reply = event.seq
-            case "tool/call" if "parent" in data:
-                self._parents[data["id"]] = data["parent"]
-            case "fs/observed" if "id" in data:
-                self._reads[data["id"]] = data
-            case "fs/observed":
-                self._attached.append(data)
-            case "user/message" if data["source"] in ("user", "command"):
+        match event.payload:
+            case AssistantMessage():
+                self._reply_seq = event.seq
+            case CallAnnounced(id=call_id, parent=str(parent)):
+                self._parents[call_id] = parent
+            case FileObserved(id=str(call_id)) as read:
+                self._reads[call_id] = read
+            case FileObserved() as attached:
+                self._attached.append(attached)
+            case UserMessage(source="user" | "command"):
                 self._unseen += [(attached, event.seq) for attached in self._attached]
                 self._attached = []
-            case "tool/result" if read := self._reads.pop(data["id"], None):
-                if program := self._parents.get(data["id"]):
-                    self._observe(program, read, event.seq)
+            case CallFinished(id=call_id) if call_id in self._reads:
+                if program := self._parents.get(call_id):
+                    self._observe(program, self._reads.pop(call_id), event.seq)
                 else:
-                    self._unseen.append((read, event.seq))
-            case "step/start":
-                for read, seq in self._unseen:
-                    self._observe(None, read, seq)
-                if self._parents:
-                    self.seen = {key: each for key, each in self.seen.items() if key[0] is None}
-                self._unseen, self._parents = [], {}
-            case "fs/changed" if "by" not in data and "after" in data:
-                self._changed(data)
-            case "fs/forgotten":
-                self.seen.pop((None, data["file"]), None)
-            case "history/replace":
-                self._forget(range(data["from"], data["to"] + 1))
-            case "history/edit":
-                self._forget({edit["seq"] for edit in data["edits"]})
+                    self._unseen.append((self._reads.pop(call_id), event.seq))
+            case StepStarted():
+                self._start_step()
+            case FileChanged(by=None, after=str(after)) as change:
+                self._changed(change, after)
+            case FileForgotten(file=file):
+                self.seen.pop((None, file), None)
+            case HistoryReplaced(first=first, last=last):
+                self._forget(range(first, last + 1))
+            case HistoryEdited(edits=edits):
+                self._forget({edit["seq"] for edit in edits})
 
-    def _observe(self, viewer: str | None, read: Json, seq: int) -> None:
-        key, version = (viewer, read["file"]), read["version"]
+    def _start_step(self) -> None:
+        for read, seq in self._unseen:
+            self._observe(None, read, seq)
+        self._unseen = []
+        if self._parents:  # those programs have ended
+            self.seen = {key: known for key, known in self.seen.items() if key[0] is None}
+            self._parents = {}
+
+    def _observe(self, viewer: str | None, read: FileObserved, seq: int) -> None:
+        key = (viewer, read.file)
         known = self.seen.get(key)
-        if known is None or known.version != version:
-            known = Observation(version)
-        shown = (Shown(read["lines"][0], read["lines"][1], seq),) if "lines" in read else ()
-        pages, covered = tuple(sorted(known.pages + shown)), 0
-        for page in pages:
-            covered = max(covered, page.last) if page.first <= covered + 1 else covered
-        if read.get("whole") or read.get("lines") == [1, read.get("total")]:
-            self.seen[key] = Observation(version, True, shown, (seq,))
+        if known is None or known.version != read.version:
+            known = Observation(read.version)
+        shown = (Shown(read.lines[0], read.lines[1], seq),) if read.lines else ()
+        if read.whole or read.lines == [1, read.total]:
+            self.seen[key] = Observation(read.version, True, shown, (seq,))
         elif not known.whole:
-            self.seen[key] = Observation(version, covered == read.get("total"), pages, (*known.sources, seq))
+            pages = tuple(sorted(known.pages + shown))
+            self.seen[key] = Observation(read.version, _covered(pages) == read.total, pages, (*known.sources, seq))
 
-    def _changed(self, change: Json) -> None:
-        key = (self._parents.get(change["id"]), change["file"])
+    def _changed(self, change: FileChanged, after: str) -> None:
+        key = (self._parents.get(change.id), change.file)
         known = self.seen.get(key)
-        kept = known if known and known.version == change.get("before") and not change["whole"] else None
-        whole = change["exact"] and (change["whole"] or bool(kept and kept.whole))
-        self.seen[key] = Observation(change["after"], whole, (), (*(kept.sources if kept else ()), self._reply))
-        self._unseen = [each for each in self._unseen if each[0]["file"] != change["file"]]  # of an older version
+        if change.whole or known is None or known.version != change.before:
+            known = Observation(after, whole=change.whole)
+        self.seen[key] = Observation(after, change.exact and known.whole, (), (*known.sources, self._reply_seq))
+        self._unseen = [(read, seq) for read, seq in self._unseen if read.file != change.file]  # of an older version
 
     def _forget(self, seqs: range | set[int]) -> None:
-        """What left the window still allows an edit, which must quote the file, but no overwrite."""
+        """Downgrade what left the window: it still allows an edit, which must quote the file, but no overwrite."""
         for key, known in self.seen.items():
             if any(seq in seqs for seq in known.sources):
                 self.seen[key] = Observation(known.version)
+
+
+def _covered(pages: tuple[Shown, ...]) -> int:
+    """Count the lines from the top that sorted pages show without a gap."""
+    covered = 0
+    for page in pages:
+        if page.first <= covered + 1:
+            covered = max(covered, page.last)
+    return covered

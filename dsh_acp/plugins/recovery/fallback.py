@@ -6,11 +6,12 @@ from dataclasses import field
 from weakref import WeakKeyDictionary
 
 from dsh_acp.agent.agent import Agent
-from dsh_acp.agent.events import DELTA, REQUEST_FAILED, STEP, RequestFailure, Step
+from dsh_acp.agent.events import REQUEST_FAILED, STEP, RequestFailure, Step
 from dsh_acp.agent.models import MODELS
 from dsh_acp.errors import UsageError
 from dsh_acp.kernel import Config, Context, Next, plugin
-from dsh_acp.seams.llm import Delta, LlmError
+from dsh_acp.seams.llm import LlmError
+from dsh_acp.session.events import StopReason
 from dsh_acp.text.excerpts import first_line
 
 
@@ -36,14 +37,13 @@ class Fallback:
         for spare in self._spares:
             if spare not in tried and _is_usable(agent, spare):
                 self._tried[agent] = [*tried, spare]
-                agent.ctx.emit(DELTA, Delta("restart"))
                 agent.configure(model=spare)
                 cause = first_line(str(failure.error), 300)
                 agent.notify(f"{failed} is not available, so {spare} takes over for this turn. {cause}", "warning")
                 return True
         return None
 
-    async def hand_back(self, step: Step, take_step: Next[Step, Step | str]) -> Step | str:
+    async def hand_back(self, step: Step, take_step: Next[Step, Step | StopReason]) -> Step | StopReason:
         following = None
         try:
             following = await take_step(step)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dsh_acp.agent.agent import Agent
+from dsh_acp.agent import order
 from dsh_acp.agent.events import REQUEST_FAILED, STREAM, Generation, RequestFailure
 from dsh_acp.errors import DshError
 from dsh_acp.kernel import Context, Next, plugin
-from dsh_acp.seams.llm import LlmError, Reply
+from dsh_acp.seams.llm import Reply
+from dsh_acp.session.events import TurnEnded
 from dsh_acp.session.history import History, edit_history
 from dsh_acp.session.log import Event
-from dsh_acp.session.messages import Message
 
 LEFT_OUT = "[This was left out, because the model's server refuses it.]"
 NO_IMAGE = "\n[An image was left out, because this model takes none.]"
@@ -17,50 +17,48 @@ BAD_REQUEST = (400, 422)
 
 
 class LastFailure:
-    """The error that ended the last turn that had one, and where."""
+    """Remembers the last error that ended a turn, and where."""
 
     def __init__(self) -> None:
-        self.error, self.seq = "", 0
+        self.error = ""
+        self.seq = 0
 
     def apply(self, event: Event) -> None:
-        if event.type == "turn/end" and "error" in event.data:
-            self.error, self.seq = event.data["error"], event.seq
+        if isinstance(ended := event.payload, TurnEnded) and ended.error:
+            self.error = ended.error
+            self.seq = event.seq
+
+
+async def leave_out(failure: RequestFailure) -> bool | None:
+    agent, error, attempt = failure
+    history = agent.session.fold(History)
+    unseen = [message for message in history.unseen if not message.topic and message.text != LEFT_OUT]
+    if error.kind == "images" and (pictured := [message for message in history.messages if message.images]):
+        edit_history(agent.session, {message.seq: message.text + NO_IMAGE for message in pictured})
+        model = history.header.model
+        agent.notify(f"{model} takes no images, so they are left out. Pick a model with vision.", "warning")
+        return True
+    if error.kind == "rejected" and unseen:
+        edit_history(agent.session, {message.seq: LEFT_OUT for message in unseen})
+        raise DshError(f"{error}\nThe newest input is left out from now on, so the conversation can go on.")
+    # The same refusal twice, for no reason that we know: see whether the input of the failed turn is to blame.
+    last = agent.session.fold(LastFailure)
+    suspects = [message for message in unseen if message.seq < last.seq]
+    if attempt == 1 and error.status in BAD_REQUEST and str(error) == last.error and suspects:
+        edit_history(agent.session, {message.seq: LEFT_OUT for message in suspects}, trial=True)
+        return True
+    return None
+
+
+async def report_trial(generation: Generation, next: Next[Generation, Reply]) -> Reply:
+    reply = await next(generation)
+    agent = generation.agent
+    if generation.purpose == "step" and agent.session.fold(History).on_trial:
+        agent.notify("The server refuses the input of the turn that failed, so that is left out.", "warning")
+    return reply
 
 
 @plugin()
 def apply(ctx: Context) -> None:
-    on_trial: dict[Agent, list[Message]] = {}
-
-    async def mend(failure: RequestFailure) -> bool | None:
-        agent, error, attempt = failure
-        history, last = agent.session.fold(History), agent.session.fold(LastFailure)
-        unseen = [message for message in history.unseen if not message.topic and message.text != LEFT_OUT]
-        if error.kind == "images" and (pictured := [message for message in history.messages if message.images]):
-            edit_history(agent.session, {message.seq: message.text + NO_IMAGE for message in pictured})
-            agent.notify(f"{agent.model} takes no images, so they are left out. Pick a model with vision.", "warning")
-            return True
-        if error.kind == "rejected" and unseen:
-            edit_history(agent.session, {message.seq: LEFT_OUT for message in unseen})
-            raise DshError(f"{error}\nThe newest input is left out from now on, so the conversation can go on.")
-        # The same refusal twice, for no reason that we know: see whether the input of the failed turn is to blame.
-        suspects = [message for message in unseen if message.seq < last.seq]
-        if attempt == 1 and error.status in BAD_REQUEST and str(error) == last.error and suspects:
-            on_trial[agent] = suspects
-            edit_history(agent.session, {message.seq: LEFT_OUT for message in suspects})
-            return True
-        return None
-
-    async def judge(generation: Generation, next: Next[Generation, Reply]) -> Reply:
-        agent = generation.agent
-        if generation.purpose != "step" or not (suspects := on_trial.pop(agent, None)):
-            return await next(generation)
-        try:
-            reply = await next(generation)
-        except LlmError:
-            edit_history(agent.session, {message.seq: message.text for message in suspects})
-            raise
-        agent.notify("The server refuses the input of the turn that failed, so that is left out.", "warning")
-        return reply
-
-    ctx.on(REQUEST_FAILED, mend)
-    ctx.on(STREAM, judge, order=-150)
+    ctx.on(REQUEST_FAILED, leave_out)
+    ctx.on(STREAM, report_trial, order=order.Stream.TRIAL)

@@ -1,25 +1,20 @@
-"""Turns the events of a log into ACP session updates, in the same way live and when a session is loaded."""
+"""Spells the parts of the host's view as ACP does."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
+from dsh_acp.host.view import CallItem, Commands, Meter, Options
 from dsh_acp.seams.approval import Approval, Diff
-from dsh_acp.session.folds import prompt_of
-from dsh_acp.session.log import Event, Session
-from dsh_acp.session.messages import text_block
-from dsh_acp.session.versions import Versions
-from dsh_acp.text.diff import hunks
+from dsh_acp.session.content import Block, text_block
 from dsh_acp.text.encoding import Json, from_json
 from dsh_acp.text.excerpts import fenced, head_and_tail
 
 SHOWN_TEXT = 8000  # characters of a result that an editor gets
-WHOLE_DIFF = 2**15  # past this many characters, a finished change is shown without the rest of its file
-WHOLE_APPROVAL = 2**21  # and so is one that waits for approval
+WHOLE_APPROVAL = 2**21  # past this many characters, a change that waits is shown without the rest of its file
+CATEGORIES = {"mode": "mode", "model": "model", "effort": "thought_level"}
 
 
-def chunk(kind: str, text: str) -> Json:
-    return {"sessionUpdate": f"{kind}_chunk", "content": text_block(text)}
+def chunk(kind: str, message_id: str, text: str) -> Json:
+    return {"sessionUpdate": f"{kind}_chunk", "messageId": message_id, "content": text_block(text)}
 
 
 def call_update(call_id: str, **fields: object) -> Json:
@@ -31,99 +26,74 @@ def text_content(markdown: str) -> Json:
 
 
 def approval_content(approval: Approval) -> list[Json]:
-    diff = [_diff_content(approval.diff, WHOLE_APPROVAL)] if approval.diff else []
+    diff = [_diff_content(approval.diff.trimmed(WHOLE_APPROVAL))] if approval.diff else []
     return diff + ([text_content(approval.detail)] if approval.detail else [])
 
 
-def _diff_content(diff: Diff, whole_up_to: int) -> Json:
-    path, before, after = diff
-    if before and len(before) + len(after) > whole_up_to:
-        old, new = before.split("\n"), after.split("\n")
-        if changes := hunks(old, new):
-            top, below = max(changes[0].start - 3, 0), max(len(old) - changes[-1].end - 3, 0)
-            before, after = ("\n".join(lines[top : len(lines) - below]) for lines in (old, new))
-    return {"type": "diff", "path": path, "oldText": before, "newText": after}
+def call_announcement(call: CallItem) -> Json:
+    update: Json = {"sessionUpdate": "tool_call", "toolCallId": call.id, "status": call.status}
+    update |= {"title": call.title, "name": call.name, "kind": call.kind}
+    if call.paths:
+        line = {} if call.line is None else {"line": call.line}
+        update["locations"] = [{"path": path, **line} for path in call.paths]
+    try:
+        return {**update, "rawInput": from_json(call.arguments)}
+    except ValueError:
+        return update
 
 
-class Translator:
-    """For calls, plans and the output of commands. The text of replies is streamed live, so only `replay` has it."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._arguments: dict[str, str] = {}
-        self._quiet: dict[str, Json] = {}
-
-    def updates(self, event: Event) -> Iterator[Json]:
-        data = event.data
-        match event.type:
-            case "assistant/message":
-                self._arguments = {call["id"]: call["arguments"] for call in data.get("calls", ())}
-            case "tool/call" if data.get("quiet"):
-                self._quiet[data["id"]] = self._announcement(data)
-            case "tool/call":
-                yield self._announcement(data)
-            case "tool/start" if data["id"] not in self._quiet:
-                yield call_update(data["id"], status="in_progress")
-            case "tool/result":
-                held = self._quiet.pop(data["id"], None)
-                if held is None or data.get("error"):
-                    yield from [held] if held else []
-                    status = "failed" if data.get("error") else "completed"
-                    yield call_update(data["id"], status=status, content=self._outcome(data))
-            case "plan/update":
-                yield {"sessionUpdate": "plan", "entries": [{"priority": "medium", **todo} for todo in data["todos"]]}
-            case "command/output":
-                yield chunk("agent_message", data["text"])
-
-    def replay(self) -> Iterator[Json]:
-        """The whole thread, with each call once, as it ended."""
-        calls: dict[str, Json] = {}
-        step: list[Json] = []
-        for event in self._session.events:
-            for block in prompt_of(event) or ():
-                yield {"sessionUpdate": "user_message_chunk", "messageId": f"m{event.seq}", "content": _shown(block)}
-            if event.type == "assistant/message":
-                texts = (("agent_thought", event.data.get("reasoning")), ("agent_message", event.data.get("text")))
-                yield from (chunk(kind, text) for kind, text in texts if text)
-            for update in self.updates(event):
-                if update["sessionUpdate"] == "tool_call_update":
-                    calls[update["toolCallId"]].update(update, sessionUpdate="tool_call")
-                else:
-                    step.append(update)
-                    calls[update.get("toolCallId", "")] = update
-            if event.type in ("step/end", "turn/end"):
-                yield from step
-                calls, step = {}, []
-
-    def _announcement(self, data: Json) -> Json:
-        update = {"sessionUpdate": "tool_call", "toolCallId": data["id"], "status": "pending"}
-        update |= {key: data[key] for key in ("title", "name", "kind")}
-        if "paths" in data:
-            line = {"line": data["line"]} if "line" in data else {}
-            update["locations"] = [{"path": path, **line} for path in data["paths"]]
-        try:
-            return {**update, "rawInput": from_json(data.get("arguments") or self._arguments.get(data["id"], ""))}
-        except ValueError:
-            return update
-
-    def _outcome(self, data: Json) -> list[Json]:
-        if diff := data.get("view", {}).get("diff"):
-            versions = self._session.fold(Versions)
-            before = diff["before"] and versions.text(diff["before"])
-            return [_diff_content(Diff(diff["path"], before, versions.text(diff["after"])), WHOLE_DIFF)]
-        if markdown := data.get("view", {}).get("markdown"):
-            return [text_content(markdown)]
-        images = [{"type": "content", "content": image} for image in data.get("images", ())]
-        return [text_content(fenced(head_and_tail(data["text"], SHOWN_TEXT))), *images]
+def call_outcome(call: CallItem) -> list[Json]:
+    if call.diffs:
+        return [_diff_content(diff) for diff in call.diffs]
+    if call.markdown:
+        return [text_content(call.markdown)]
+    images = [{"type": "content", "content": image} for image in call.images]
+    return [text_content(fenced(head_and_tail(call.result, SHOWN_TEXT))), *images]
 
 
-def _shown(block: Json) -> Json:
+def prompt_block(block: Block) -> Json:
     if block["type"] != "file":
-        return block
+        return dict(block)
     if "text" in block:
         return {"type": "resource", "resource": {"uri": block["uri"], "text": block["text"]}}
-    return {
-        "type": "resource_link",
-        "uri": block["uri"],
-        "name": (block.get("path") or block["uri"]).rpartition("/")[2],
-    }
+    name = (block.get("path") or block["uri"]).rpartition("/")[2]
+    return {"type": "resource_link", "uri": block["uri"], "name": name}
+
+
+def config_options(options: Options) -> list[Json]:
+    return [
+        {
+            "id": option.id,
+            "name": option.name,
+            "category": CATEGORIES[option.id],
+            "type": "select",
+            "currentValue": option.value,
+            "options": [{key: value for key, value in choice._asdict().items() if value} for choice in option.choices],
+        }
+        for option in options.options
+    ]
+
+
+def session_state(options: Options) -> Json:
+    mode = options.find("mode")
+    modes = [{"id": choice.value, "name": choice.name, "description": choice.description} for choice in mode.choices]
+    return {"modes": {"currentModeId": mode.value, "availableModes": modes}, "configOptions": config_options(options)}
+
+
+def usage_update(meter: Meter) -> Json:
+    update: Json = {"sessionUpdate": "usage_update", "used": meter.used, "size": meter.size}
+    if meter.cost is not None:
+        update["cost"] = {"amount": meter.cost, "currency": meter.currency}
+    return update
+
+
+def commands_update(commands: Commands) -> Json:
+    available = [
+        {"name": name, "description": description, **({"input": {"hint": hint}} if hint else {})}
+        for name, description, hint in commands.commands
+    ]
+    return {"sessionUpdate": "available_commands_update", "availableCommands": available}
+
+
+def _diff_content(diff: Diff) -> Json:
+    return {"type": "diff", "path": diff.path, "oldText": diff.before, "newText": diff.after}

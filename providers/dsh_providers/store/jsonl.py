@@ -13,7 +13,7 @@ import anyio
 from dsh_acp.errors import SessionNotFound, StoreError
 from dsh_acp.home import HOME, write_private
 from dsh_acp.kernel import Config, Context, plugin
-from dsh_acp.seams.store import STORE, Summary, in_use, session_from
+from dsh_acp.seams.store import STORE, Summary, in_use, session_from, writer_closed
 from dsh_acp.session.folds import Title
 from dsh_acp.session.log import Event, Session, is_session_id, now
 from dsh_acp.text.encoding import Json, to_json
@@ -32,6 +32,7 @@ class FileWriter:
         self._path, self._header = path, header  # the header of a log that has yet to be created
         self._lock: int | None = None
         self._end = 0  # of what is durable
+        self._closed = False
 
     def lock(self) -> None:
         """The kernel drops the lock with the process, so a dead writer leaves none behind."""
@@ -53,9 +54,12 @@ class FileWriter:
         return session
 
     async def append(self, events: Sequence[Event]) -> None:
+        if self._closed:  # another writer may have gone on, and would be cut off
+            raise writer_closed(self._path.parent.name)
         await _in_thread(lambda: self._append(events), f"write {self._path}")
 
     async def close(self) -> None:
+        self._closed = True
         self.unlock()
 
     def unlock(self) -> None:

@@ -13,7 +13,7 @@ import anyio
 
 from dsh_acp.errors import SessionNotFound, StoreError, UsageError
 from dsh_acp.kernel import Config, Context, plugin
-from dsh_acp.seams.store import STORE, Summary, in_use, session_from
+from dsh_acp.seams.store import STORE, Summary, in_use, session_from, writer_closed
 from dsh_acp.session.folds import Title
 from dsh_acp.session.log import Event, Session, is_session_id
 from dsh_acp.text.encoding import Json, to_json
@@ -45,6 +45,7 @@ class PostgresWriter:
         self._title = Title()
         self._exists, self._length = False, 0  # as the server has confirmed
         self._tried = False  # to write, so what is found there may be ours
+        self._closed = False
 
     async def resume(self) -> Session:
         async def load() -> tuple[str, list[str]] | None:
@@ -57,6 +58,8 @@ class PostgresWriter:
         return session
 
     async def append(self, events: Sequence[Event]) -> None:
+        if self._closed:
+            raise writer_closed(self._id)
         records = [_text(event._asdict()) for event in events]
         for event in events:
             self._title.apply(event)
@@ -85,6 +88,7 @@ class PostgresWriter:
             raise SessionNotFound(self._id)
 
     async def close(self) -> None:
+        self._closed = True
         self._database.close()
         self._on_close(self)
 

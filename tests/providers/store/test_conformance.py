@@ -147,3 +147,16 @@ def test_the_sessions_command(desk):
         assert "Über pears." in desk.run("sessions", *arguments).stdout
     assert desk.run("replay", one).returncode == 0
     assert [desk.run("sessions", "delete", one).returncode for _ in range(2)] == [0, 2]
+
+
+async def test_a_closed_writer_refuses_and_cuts_nothing_off(stores):
+    session = Session(new_header("/my work", "s"))
+    old = stores[0].create(session.header)
+    await old.append([session.append("first")])
+    await old.close()
+    reopened, new = await stores[1].open("s")
+    await new.append([reopened.append("second")])
+    await new.close()
+    with pytest.raises(StoreError, match="was closed"):
+        await old.append([session.append("late")])
+    assert [event.type for event in (await stores[0].read("s")).events] == ["first", "second"]

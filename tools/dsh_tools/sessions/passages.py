@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dsh_acp.session.content import text_of, typed_text
 from dsh_acp.session.folds import prompt_of
 from dsh_acp.session.log import Event, Session
-from dsh_acp.session.messages import text_of, typed_text
 
 MAX_PASSAGE = 4000  # characters; a longer message goes on in the next passage
 

@@ -11,7 +11,7 @@ from dsh_acp.agent.events import CANCELLED
 from dsh_acp.agent.prompt import BRIEFINGS, Briefing
 from dsh_acp.agent.tools import TOOLS, Call, Intent, tool
 from dsh_acp.errors import ToolError
-from dsh_acp.host.sessions import AGENTS
+from dsh_acp.host.sessions import HOST
 from dsh_acp.kernel import Context, Registry, plugin
 from dsh_acp.text.excerpts import fenced, first_line
 
@@ -59,13 +59,13 @@ def _delegate(call: Call, name: str | None) -> Delegate:
     return Delegate("dsh", "", partial(own_child, fork=False))
 
 
-@plugin(inject=[TOOLS, BRIEFINGS, AGENTS], config=SubagentConfig)
+@plugin(inject=[TOOLS, BRIEFINGS, HOST], config=SubagentConfig)
 def apply(ctx: Context, config: SubagentConfig) -> None:
     async def list_delegates(agent: Agent) -> str | None:
         lines = [f"- {each.name}: {each.description}" for each in ctx.within(agent.scope)[DELEGATES].all()]
         return "\n".join(["Other agents that subagent can use, by its `agent` parameter:", *lines]) if lines else None
 
-    team = Team(config)
+    team = Team(ctx, config)
     ctx.provide(DELEGATES, Registry("subagent provider"))
     ctx.provide(TEAM, team)
     ctx.on(CANCELLED, team.interrupt_all)

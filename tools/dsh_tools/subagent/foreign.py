@@ -12,13 +12,14 @@ from functools import partial
 
 import anyio
 
+from dsh_acp.agent.approval import ask_approval, log_refusal
 from dsh_acp.agent.delegation import DELEGATES, Delegate
 from dsh_acp.agent.tools import Call, Execution
 from dsh_acp.errors import DshError
 from dsh_acp.kernel import Config, Context, plugin, task_group
 from dsh_acp.seams.approval import Approval, Diff
 from dsh_acp.seams.subprocess import SUBPROCESS
-from dsh_acp.session.messages import text_block
+from dsh_acp.session.content import text_block
 from dsh_acp.text.encoding import Json, to_json
 from dsh_acp.text.excerpts import fenced, first_line
 from dsh_acp.wire.acp import PROTOCOL_VERSION
@@ -28,7 +29,7 @@ from dsh_tools.launching import launch
 
 from .team import with_stop_reason
 
-START_DEADLINE = 60  # seconds
+START_TIMEOUT = 60  # seconds
 
 
 class ForeignConfig(Config):
@@ -42,9 +43,14 @@ class ForeignConfig(Config):
 
 
 class Foreign:
+    """Prompts another agent over ACP, and passes its requests for approval on to our user."""
+
     def __init__(self, call: Call, name: str, peer: Peer) -> None:
-        self._call, self._name, self._peer = call, name, peer
-        self._session, self._answer = "", ""
+        self._call = call
+        self._name = name
+        self._peer = peer
+        self._session = ""
+        self._answer = ""
         self._calls: dict[str, Json] = {}
 
     async def open(self) -> None:
@@ -56,7 +62,8 @@ class Foreign:
             await self._peer.request("session/set_mode", {"sessionId": self._session, "modeId": agent.mode.id})
 
     async def ask(self, prompt: str) -> str:
-        session, self._answer = {"sessionId": self._session}, ""
+        session = {"sessionId": self._session}
+        self._answer = ""
         try:
             ended = await self._peer.request("session/prompt", {**session, "prompt": [text_block(prompt)]})
         except anyio.get_cancelled_exc_class():
@@ -69,23 +76,26 @@ class Foreign:
         if update["sessionUpdate"] == "agent_message_chunk":
             self._answer += update["content"].get("text", "")
         elif update["sessionUpdate"] == "tool_call":
-            self._answer, self._calls[update["toolCallId"]] = "", update
+            self._answer = ""
+            self._calls[update["toolCallId"]] = update
             self._call.show(f"{update['title']}\n")
 
     async def approve(self, params: Json) -> Json:
-        agent, asked = self._call.agent, params["toolCall"]
-        asked = {**self._calls.get(asked["toolCallId"], {}), **{key: value for key, value in asked.items() if value}}
-        kind, decision = asked.get("kind", "other"), "refused"
-        if agent.mode.edits != "refused" or kind in ("read", "search", "fetch"):
+        agent = self._call.agent
+        given = {key: value for key, value in params["toolCall"].items() if value}
+        asked = {**self._calls.get(given["toolCallId"], {}), **given}
+        kind = asked.get("kind", "other")
+        allowed = False
+        if agent.mode.edits == "refused" and kind not in ("read", "search", "fetch"):
+            log_refusal(agent, self._call.id)
+        else:
             diffs = [each for each in asked.get("content", ()) if each["type"] == "diff"]
             diff = Diff(diffs[0]["path"], diffs[0].get("oldText"), diffs[0]["newText"]) if len(diffs) == 1 else None
             detail = "" if diff else fenced(to_json(asked.get("rawInput") or diffs).decode(), "json")
             title = first_line(f"{self._name}: {asked.get('title', kind)}")
-            decision = await agent.user.approve(Approval(self._call.id, title, "other", {}, (), diff, detail))
-        agent.session.append("approval/decision", id=self._call.id, decision=decision)
-        if decision == "cancelled":
-            agent.root.cancel()
-        wanted = "allow_once" if decision == "once" else "reject_once"
+            answer = await ask_approval(agent, Approval(self._call.id, title, "other", {}, (), diff, detail))
+            allowed = answer.decision == "once"
+        wanted = "allow_once" if allowed else "reject_once"
         for option in (option for option in params["options"] if option["kind"] == wanted):
             return {"outcome": {"outcome": "selected", "optionId": option["optionId"]}}
         return {"outcome": {"outcome": "cancelled"}}
@@ -113,7 +123,7 @@ async def _start(config: ForeignConfig, call: Call) -> AsyncIterator[Foreign]:
                 tasks.start_soon(
                     peer.serve, {"session/update": child.update, "session/request_permission": child.approve}
                 )
-                with anyio.fail_after(START_DEADLINE):
+                with anyio.fail_after(START_TIMEOUT):
                     await child.open()
                 yield child
                 tasks.cancel_scope.cancel()

@@ -1,4 +1,4 @@
-"""A subagent in this process, with its own log and scope."""
+"""Runs a subagent in this process, as a session of its own."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from contextlib import asynccontextmanager
 import anyio
 
 from dsh_acp.agent.agent import Agent
-from dsh_acp.agent.inbox import Input
 from dsh_acp.agent.tools import Call
-from dsh_acp.host.sessions import AGENTS, Setup
-from dsh_acp.session.folds import last_answer, usage_since
+from dsh_acp.host.attachment import Client
+from dsh_acp.host.local import LocalAttachment
+from dsh_acp.host.sessions import HOST
+from dsh_acp.host.setup import Setup
+from dsh_acp.session.events import StepStarted, SubagentAnswered
 from dsh_acp.session.log import Session
 
 from .team import with_stop_reason
@@ -23,37 +25,37 @@ ROLE = (
 
 
 class OwnChild:
-    def __init__(self, agent: Agent, parent: Agent) -> None:
-        self._agent, self._parent = agent, parent
+    """Prompts a subagent, and counts what it used in its parent's log."""
+
+    def __init__(self, attachment: LocalAttachment, parent: Agent) -> None:
+        self._attachment = attachment
+        self._parent = parent
 
     async def ask(self, prompt: str) -> str:
-        agent, first = self._agent, len(self._agent.session.events)
-        ticket = agent.submit(Input.of(prompt, "parent"))
-        try:
-            outcome = await ticket.wait()
-        except anyio.get_cancelled_exc_class():
-            agent.cancel()
-            with anyio.CancelScope(shield=True):  # its calls end before the parent's does
-                await ticket.wait()
-            raise
-        finally:
-            usage = usage_since(agent.session, first)
-            self._parent.session.append("subagent/answer", session=agent.id, model=agent.model, usage=usage)
-        return with_stop_reason(last_answer(agent.session, first), outcome.stop_reason)
+        result = await self._attachment.prompt(prompt)  # after a cancel too, so its calls end before the parent's does
+        child = self._attachment.agent
+        self._parent.session.log(SubagentAnswered(session=child.id, model=child.model, usage=result.usage))
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        if result.error:
+            raise result.error
+        return with_stop_reason(result.text, result.stop_reason)
 
 
 @asynccontextmanager
 async def own_child(call: Call, *, fork: bool) -> AsyncIterator[OwnChild]:
-    parent, agents, past = call.agent, call.ctx[AGENTS], None
-    if fork:  # up to the step that is making this call
-        events = parent.session.events
-        past = Session(parent.session.header, events[: next(e.seq for e in reversed(events) if e.type == "step/start")])
-    cwd, *directories = parent.workspace.roots
-    setup = Setup(cwd, directories, parent.user, parent.workspace.buffers, model=parent.model, parent=parent)
-    agent = await agents.create(setup._replace(mode=parent.mode.id), past=past)
-    try:
+    parent = call.agent
+
+    def prepare(agent: Agent) -> None:
         agent.configure(effort=parent.settings.get("effort"))
         agent.tell(ROLE, "subagent")
-        yield OwnChild(agent, parent)
-    finally:
-        await agents.close(agent.id)
+
+    cwd, *directories = parent.workspace.roots
+    setup = Setup(cwd, directories, mode=parent.mode.id, model=parent.model, started_by=call, prepare=prepare)
+    past = _before_this_step(parent.session) if fork else None
+    async with await call.ctx[HOST].create(setup, Client("subagent"), past=past) as attachment:
+        yield OwnChild(attachment, parent)
+
+
+def _before_this_step(session: Session) -> Session:
+    start = next(event.seq for event in reversed(session.events) if event.type == StepStarted.type)
+    return Session(session.header, session.events[:start])

@@ -1,16 +1,18 @@
-"""The subagents that are at work, and the bounds on them."""
+"""Keeps the subagents that are at work, and the limits on them."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 
 import anyio
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.delegation import Child, Delegate
+from dsh_acp.agent.per_agent import PerAgent
 from dsh_acp.agent.tools import Call
 from dsh_acp.errors import DshError, ToolError
-from dsh_acp.kernel import Config, Key, Positive
+from dsh_acp.kernel import Config, Context, Key, Positive, Signal
 from dsh_acp.text.excerpts import head_and_tail
 
 LONGEST_NOTE = 40_000  # characters of an answer from the background
@@ -22,34 +24,36 @@ class SubagentConfig(Config):
 
 
 class Member:
-    """A subagent in the background. It takes its messages one after another."""
+    """Runs a subagent in the background. It takes its messages one after another."""
 
-    def __init__(self, name: str, description: str, parent: Agent) -> None:
-        self.name, self.description, self._parent = name, description, parent
+    def __init__(self, name: str, description: str, call: Call) -> None:
+        self.name = name
+        self.description = description
         self.queue: list[str] = []  # the first is being worked on
         self.ended = False
-        self._changed, self._turn = anyio.Event(), anyio.CancelScope()
+        self._call = call
+        self._changed = Signal()
+        self._turn = anyio.CancelScope()
 
     def send(self, message: str) -> None:
         self.queue.append(message)
-        self._announce()
+        self._changed.notify()
 
     def interrupt(self, *, end: bool = False) -> None:
         del self.queue[1:]
         self.ended = self.ended or end
         if self.queue:
             self._turn.cancel()
-        self._announce()
+        self._changed.notify()
 
     async def until_idle(self) -> None:
-        while self.queue and not self.ended:
-            await self._changed.wait()
+        await self._changed.until(lambda: self.ended or not self.queue)
 
     async def serve(self, child: Child) -> None:
-        while not self.ended:
-            if not self.queue:
-                await self._changed.wait()
-                continue
+        while True:
+            await self._changed.until(lambda: self.ended or self.queue)
+            if self.ended:
+                return
             report = "was interrupted."
             with self._turn:
                 try:
@@ -59,45 +63,41 @@ class Member:
             self._turn = anyio.CancelScope()
             self.report(report)
             del self.queue[0]
-            self._announce()
+            self._changed.notify()
 
     def report(self, what: str) -> None:
-        self._parent.tell(f"The subagent {self.name} ({self.description}) {what}", "subagent")
-
-    def _announce(self) -> None:
-        self._changed.set()
-        self._changed = anyio.Event()
+        text = f"The subagent {self.name} ({self.description}) {what}"
+        self._call.agent.tell(text, "subagent", answers=self._call.id)
 
 
 class Team:
-    def __init__(self, config: SubagentConfig) -> None:
+    """Starts subagents. One in the background stays for more messages, until a new one needs its place."""
+
+    def __init__(self, ctx: Context, config: SubagentConfig) -> None:
         self._config = config
-        self._alive = Counter[Agent]()
-        self.members: dict[Agent, list[Member]] = {}
+        self._in_foreground = Counter[Agent]()  # by main session
+        self.members = PerAgent[list[Member]](ctx, "subagents")
 
     async def run(self, call: Call, delegate: Delegate, description: str, prompt: str, background: bool) -> str:
-        self._check_room(call.agent)
+        self._make_room(call.agent)
         if background:
             return self._start_member(call, delegate, description, prompt)
-        self._alive[call.agent.root] += 1
+        self._in_foreground[call.agent.root] += 1
         try:
             async with delegate.start(call) as child:
                 return await child.ask(prompt)
         except DshError as error:
             raise ToolError("SUBAGENT_FAILED", f"{error} It may have done a part: check, then go on.") from None
         finally:
-            self._alive -= Counter([call.agent.root])
+            self._in_foreground -= Counter([call.agent.root])
 
     def interrupt_all(self, agent: Agent) -> None:
         for member in self.members.get(agent, ()):
             member.interrupt()
 
     def _start_member(self, call: Call, delegate: Delegate, description: str, prompt: str) -> str:
-        agent = call.agent
-        if agent not in self.members:
-            call.ctx.effect("subagents", lambda: self.members.pop(agent))
-        members = self.members.setdefault(agent, [])
-        member = Member(f"agent-{len(members) + 1}", description, agent)
+        members = self.members.setdefault(call.agent, [])
+        member = Member(f"agent-{len(members) + 1}", description, call)
 
         async def live() -> None:
             try:
@@ -107,22 +107,31 @@ class Team:
                 member.report(f"failed: {error}")
             finally:
                 member.interrupt(end=True)
-                self._alive -= Counter([agent.root])
 
-        self._alive[agent.root] += 1
         members.append(member)
         member.send(prompt)
         call.ctx.spawn(member.name, live)
         return f"Started {member.name}. Its answer will reach you at a later step."
 
-    def _check_room(self, agent: Agent) -> None:
-        depth, above = 1, agent.parent
-        while above:
-            depth, above = depth + 1, above.parent
-        if depth > self._config.max_depth:
+    def _make_room(self, agent: Agent) -> None:
+        if _depth(agent) >= self._config.max_depth:
             raise ToolError("SUBAGENT_LIMIT", "Subagents cannot nest any deeper. Do this task yourself.")
-        if self._alive[agent.root] >= self._config.max_agents:
-            raise ToolError("SUBAGENT_LIMIT", "Too many subagents are alive. Let some end, or do this task yourself.")
+        alive = list(self._alive_under(agent.root))
+        if len(alive) + self._in_foreground[agent.root] < self._config.max_agents:
+            return
+        oldest_idle = next((member for member in alive if not member.queue), None)
+        if oldest_idle is None:
+            raise ToolError("SUBAGENT_LIMIT", "Too many subagents are at work. Wait for one, or do this task yourself.")
+        oldest_idle.interrupt(end=True)
+
+    def _alive_under(self, root: Agent) -> Iterator[Member]:
+        for agent, members in self.members.items():
+            if agent.root is root:
+                yield from (member for member in members if not member.ended)
+
+
+def _depth(agent: Agent) -> int:
+    return _depth(agent.parent) + 1 if agent.parent else 0
 
 
 def with_stop_reason(answer: str, stop_reason: str) -> str:

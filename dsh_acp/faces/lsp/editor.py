@@ -22,15 +22,19 @@ from dsh_acp.wire.lsp.positions import ENCODINGS
 from dsh_acp.wire.params import capability
 
 STATUS_LINE = 100  # characters that an editor's status line can be trusted with
-PATIENCE = 10  # seconds for an editor to open a page or a progress bar
+ANSWER_TIMEOUT = 10  # seconds for an editor to open a page or a progress bar
 
 
-class Client:
+class Editor:
+    """Knows what the editor can do, and shows it messages, pages and progress."""
+
     def __init__(self, connection: Connection, home: Path) -> None:
-        self._connection, self._capabilities = connection, Json()
+        self._connection = connection
+        self._capabilities = Json()
         self._pages = home / "lsp" / os.urandom(4).hex()  # in the home, where no sandboxed command can write
         self._numbers = itertools.count(1)
-        self.name, self.encoding = "", "utf-16"
+        self.name = ""
+        self.encoding = "utf-16"
 
     def introduce(self, params: Json) -> None:
         self._capabilities = params.get("capabilities") or {}
@@ -58,7 +62,7 @@ class Client:
         if not (self.can("window", "showDocument", "support") or self.name == "helix"):  # it can, and does not say so
             return False
         page = self._pages / f"{name}-{next(self._numbers)}.md"  # editors do not reload a file that they have open
-        with anyio.move_on_after(PATIENCE), suppress(OSError, JsonRpcException):
+        with anyio.move_on_after(ANSWER_TIMEOUT), suppress(OSError, JsonRpcException):
             self._pages.mkdir(parents=True, exist_ok=True)
             write_private(page, f"{markdown}\n".encode(errors="replace"))
             answer = await self.request(types.WINDOW_SHOW_DOCUMENT, {"uri": page.as_uri(), "takeFocus": False})
@@ -71,14 +75,15 @@ class Client:
     @asynccontextmanager
     async def progress(self, title: str) -> AsyncIterator[Callable[[str], None]]:
         """A bar that can be cancelled, where the editor has one. Gives the function that reports on it."""
-        token, created = f"dsh-{next(self._numbers)}", False
+        token = f"dsh-{next(self._numbers)}"
+        created = False
 
         def send(kind: str, **value: object) -> None:
             if created:
                 self._connection.notify(types.PROGRESS, {"token": token, "value": {"kind": kind, **value}})
 
         if self.can("window", "workDoneProgress"):
-            with anyio.move_on_after(PATIENCE), suppress(JsonRpcException):
+            with anyio.move_on_after(ANSWER_TIMEOUT), suppress(JsonRpcException):
                 await self.request(types.WINDOW_WORK_DONE_PROGRESS_CREATE, {"token": token})
                 created = True
         send("begin", title="dsh", message=title, cancellable=True)

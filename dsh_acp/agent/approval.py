@@ -1,0 +1,47 @@
+"""Asks the user about a call, and logs the answer. Every approval goes through here."""
+
+from __future__ import annotations
+
+from dsh_acp.errors import ToolError
+from dsh_acp.seams.approval import Answer, Approval
+from dsh_acp.session.events import ApprovalDecided, Grant
+
+from .agent import Agent
+
+NO_OTHER_ROUTE = "Do not do this, or make the same change, by another route."
+
+
+async def ask_approval(agent: Agent, approval: Approval, grant: Grant | None = None) -> Answer:
+    """Ask, log the answer, and end the turn if that is the answer. `always` records `grant` for the session."""
+    answer = await agent.user.approve(approval)
+    if answer.decision == "always" and not grant:
+        answer = answer._replace(decision="rejected")  # it was not offered
+    decision, reason, face = answer
+    rule = grant if decision == "always" else None
+    agent.session.log(ApprovalDecided(id=approval.call_id, decision=decision, rule=rule, reason=reason, face=face))
+    if rule and agent.parent:
+        agent.root.session.log(ApprovalDecided(id=approval.call_id, decision=decision, rule=rule, agent=agent.id))
+    if decision == "cancelled":
+        agent.root.cancel()
+        agent.cancel()  # a subagent in the background has a turn of its own
+    return answer
+
+
+async def require_approval(agent: Agent, approval: Approval, grant: Grant | None = None) -> None:
+    """Return on a yes, and else raise the `ToolError` that tells the model why the call did not run."""
+    answer = await ask_approval(agent, approval, grant)
+    match answer.decision:
+        case "once" | "always":
+            return
+        case "cancelled":
+            raise ToolError("TOOL_NOT_STARTED", "The user cancelled the turn, so this call did not run.")
+        case "unattended":
+            cause = "This call needs approval, and nobody can be asked."
+            raise ToolError("PERMISSION_DENIED", f"{cause} {NO_OTHER_ROUTE} Say in your answer what is left undone.")
+    way_on = f"They say: {answer.reason}" if answer.reason else "Ask what they want instead."
+    raise ToolError("PERMISSION_REJECTED", f"The user rejected this call. {NO_OTHER_ROUTE} {way_on}")
+
+
+def log_refusal(agent: Agent, call_id: str) -> None:
+    """Record that a rule or the mode refused a call, so that nobody was asked."""
+    agent.session.log(ApprovalDecided(id=call_id, decision="refused"))

@@ -1,0 +1,65 @@
+"""Names the places in each chain of listeners. A lower number comes first, and a listener that names none is at 0.
+
+The numbers are public, since plugins place themselves between them. docs/catalog.md prints each chain.
+"""
+
+from enum import IntEnum
+
+
+class Any(IntEnum):
+    """Places a listener outside or inside all others, on any event."""
+
+    FIRST = -1000
+    LAST = 1000
+
+
+class PreStep(IntEnum):
+    """Orders the listeners that settle a step's input."""
+
+    DISCOVER = -200  # commands that come from files are registered before one is looked up
+    COMMAND = -100
+    HOOK = -50
+    BRIEF = 100
+
+
+class Request(IntEnum):
+    """Orders the listeners that settle a request's header."""
+
+    COMPACT = -900  # outside those that change the model, since its window counts
+    OFFER_TOOLS = -500  # outside those that narrow the list
+
+
+class Stream(IntEnum):
+    """Orders the listeners that wrap a call to the model."""
+
+    TRIAL = -150
+    SYNC = -100
+
+
+class PreExecute(IntEnum):
+    """Orders the checks of a call."""
+
+    SYNC = -200
+    REFUSE = -100
+    HOOK = -50
+    ASK = 100
+
+
+class Execute(IntEnum):
+    """Orders the listeners that wrap the run of a call."""
+
+    SYNC = -100
+
+
+class PostExecute(IntEnum):
+    """Orders the listeners that settle a result. The first has the last word."""
+
+    LIMIT = -100
+    HOOK = -50
+
+
+class TurnStopping(IntEnum):
+    """Orders the listeners that may keep a turn going."""
+
+    GOAL = 50
+    SCHEMA = 100

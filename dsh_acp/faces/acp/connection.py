@@ -1,0 +1,242 @@
+"""Serves the ACP methods to one client. Each is a call on the host, or on an attachment."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.prompt import PROMPT, Section
+from dsh_acp.errors import DshError, SessionNotFound, UsageError
+from dsh_acp.home import HOME
+from dsh_acp.host.attachment import Attachment, Client
+from dsh_acp.host.sessions import HOST
+from dsh_acp.host.setup import Setup
+from dsh_acp.kernel import Context, task_group
+from dsh_acp.session.log import iso_time
+from dsh_acp.text.encoding import Json
+from dsh_acp.wire.acp.updates import config_options, session_state
+from dsh_acp.wire.jsonrpc import Handler, Peer, Response
+from dsh_acp.wire.params import field, items
+
+from .handshake import announcement
+from .prompts import read_prompt
+from .session import OpenSession
+
+PAGE = 50  # sessions in one answer to `session/list`
+
+
+class Connection:
+    """Keeps the sessions that one client has open."""
+
+    def __init__(
+        self, ctx: Context, peer: Peer, until_writable: Callable[[], Awaitable[None]], default_mode: str
+    ) -> None:
+        self._ctx = ctx
+        self._host = ctx[HOST]
+        self._peer = peer
+        self._until_writable = until_writable
+        self._default_mode = default_mode
+        self._capabilities = Json()
+        self._sessions: dict[str, OpenSession] = {}
+
+    async def serve(self) -> None:
+        """Serve until the client's input ends, and then leave its sessions."""
+        handlers: dict[str, Handler] = {
+            "initialize": self.initialize,
+            "authenticate": self.authenticate,
+            "logout": self.logout,
+            "auth/status": self.auth_status,
+            "session/new": self.new,
+            "session/load": partial(self.reopen, history=True),
+            "session/resume": partial(self.reopen, history=False),
+            "session/fork": self.fork,
+            "session/list": self.list,
+            "session/status": self.status,
+            "session/close": self.close,
+            "session/delete": self.delete,
+            "session/prompt": self.prompt,
+            "session/cancel": self.cancel,
+            "session/set_mode": self.set_mode,
+            "session/set_config_option": self.set_config_option,
+        }
+        async with task_group() as self._tasks:
+            await self._peer.serve(handlers, self.leave)
+            await self._detach_all()  # those that were still opening
+            self._tasks.cancel_scope.cancel()
+
+    def leave(self) -> None:
+        """Start to detach from every session. Prompts whose turns end by that are still answered."""
+        self._tasks.start_soon(self._detach_all)
+
+    async def initialize(self, params: Json) -> Json:
+        self._capabilities = field(params, "clientCapabilities", dict, {})
+        return announcement(self._capabilities)
+
+    async def authenticate(self, params: Json) -> None:
+        if field(params, "methodId", str) != "login":
+            raise UsageError("The one way to sign in is `login`.")
+        self._host.models.require_key(self._host.models.default())
+
+    async def logout(self, params: Json) -> None:
+        from dsh_acp.credentials import forget_keys
+
+        forget_keys(self._ctx[HOME])
+
+    async def auth_status(self, params: Json) -> Json:
+        ready = [provider.name for provider in self._host.models.all() if provider.missing_key() is None]
+        accounts = [{"label": name} for name in ready]
+        return {"state": "authenticated" if ready else "unauthenticated", "accounts": accounts}
+
+    async def new(self, params: Json) -> Response:
+        own = field(field(params, "_meta", dict, {}), "dsh", dict, {})
+        # Editors show a missing key here, but not after a prompt.
+        setup = self._setup(params)._replace(model=field(own, "model", str, "") or None, needs_key=True)
+        if name := field(own, "sessionId", str, ""):
+            return await self._open(partial(self._host.attach_or_create, name, setup, replacing=self._attachment(name)))
+        return await self._open(partial(self._host.create, setup))
+
+    async def reopen(self, params: Json, *, history: bool) -> Response:
+        session_id = field(params, "sessionId", str)
+        attach = partial(self._host.attach, session_id, self._setup(params), replacing=self._attachment(session_id))
+        response = await self._open(attach, history=history)
+        del response.result["sessionId"]
+        return response
+
+    async def fork(self, params: Json) -> Response:
+        past = await self._host.read(field(params, "sessionId", str))
+        return await self._open(partial(self._host.create, self._setup(params), past=past))
+
+    async def list(self, params: Json) -> Json:
+        found = [each for each in await self._host.store.list() if each.cwd and not each.parent]
+        if cwd := field(params, "cwd", str, ""):
+            found = [each for each in found if posixpath.normpath(each.cwd) == posixpath.normpath(cwd)]
+        # A cursor names the last session seen, so those that come or go between pages shift nothing.
+        if cursor := field(params, "cursor", str, ""):
+            time, _, last = cursor.partition(":")
+            if not (time.isdecimal() and last):
+                raise UsageError("cursor must be the nextCursor of an earlier answer.")
+            found = [each for each in found if (each.updated_at, each.id) < (int(time), last)]
+        page = found[:PAGE]
+        more = {"nextCursor": f"{page[-1].updated_at}:{page[-1].id}"} if found[PAGE:] else {}
+        shown = [{"sessionId": s.id, "cwd": s.cwd, "title": s.title, "updatedAt": iso_time(s.updated_at)} for s in page]
+        return {"sessions": shown, **more}
+
+    async def status(self, params: Json) -> Json:
+        session = await self._host.read(field(params, "sessionId", str))
+        return {"status": "open" if session.id in self._host.live else "saved"}
+
+    async def close(self, params: Json) -> None:
+        attachment = self._session(params).attachment
+        del self._sessions[attachment.session_id]
+        await attachment.detach()
+
+    async def delete(self, params: Json) -> None:
+        session_id = field(params, "sessionId", str)
+        if session := self._sessions.pop(session_id, None):
+            await session.attachment.detach()
+        with suppress(SessionNotFound):  # ACP asks that deleting twice succeeds
+            await self._host.delete(session_id)
+
+    async def prompt(self, params: Json) -> Json:
+        content = read_prompt(params)
+        session = self._session(params)
+        session.presenter.own_prompts += 1
+        try:
+            result = await session.attachment.prompt(content)
+        finally:
+            session.presenter.own_prompts -= 1
+        if result.error:
+            raise result.error
+        usage = result.usage
+        tokens = {"inputTokens": usage["input"], "outputTokens": usage["output"], "cachedReadTokens": usage["cached"]}
+        return {
+            "stopReason": result.stop_reason,
+            "usage": {**tokens, "totalTokens": usage["input"] + usage["output"]},
+            "_meta": {"dsh": {"usage": usage, "text": result.text}},
+        }
+
+    async def cancel(self, params: Json) -> None:
+        session_id = field(params, "sessionId", str)
+        if parent := self._parent_of(session_id):
+            await parent.attachment.cancel_subagent(session_id)
+        else:
+            await self._session(params).attachment.cancel()
+
+    async def set_mode(self, params: Json) -> None:
+        await self._session(params).attachment.set_option("mode", field(params, "modeId", str))
+
+    async def set_config_option(self, params: Json) -> Json:
+        session = self._session(params)
+        await session.attachment.set_option(field(params, "configId", str), field(params, "value", str))
+        return {"configOptions": config_options(session.state.options)}
+
+    def _session(self, params: Json) -> OpenSession:
+        session_id = field(params, "sessionId", str)
+        if session := self._sessions.get(session_id):
+            return session
+        if self._parent_of(session_id):
+            raise UsageError("That session is a subagent's, which can only be cancelled. Address its parent.")
+        raise SessionNotFound(session_id)
+
+    def _attachment(self, session_id: str) -> Attachment | None:
+        session = self._sessions.get(session_id)
+        return session.attachment if session else None
+
+    def _parent_of(self, subagent: str) -> OpenSession | None:
+        if subagent in self._sessions:
+            return None
+        return next((each for each in self._sessions.values() if subagent in each.presenter.parents), None)
+
+    def _setup(self, params: Json) -> Setup:
+        section = _client_section(params)
+
+        def prepare(agent: Agent) -> None:
+            if section:
+                agent.ctx[PROMPT].register(section)
+
+        return Setup(
+            cwd=field(params, "cwd", str),
+            directories=items(params, "additionalDirectories", str),
+            default_mode=self._default_mode,
+            mcp_servers=items(params, "mcpServers", dict),
+            prepare=prepare,
+        )
+
+    async def _open(self, attach: Callable[[Client], Awaitable[Attachment]], *, history: bool = False) -> Response:
+        session = OpenSession(self._peer, self._capabilities, self._until_writable)
+        session.attachment = await attach(session.client("acp", history=history))
+        session_id = session.attachment.session_id
+        replaced = self._sessions.get(session_id)
+        self._sessions[session_id] = session
+        if replaced:  # by a request that ran at the same time
+            await replaced.attachment.detach()
+
+        def begin() -> None:
+            session.begin()
+            self._tasks.start_soon(session.settle, lambda: self._sessions.get(session_id) is session)
+
+        return Response({"sessionId": session_id, **session_state(session.state.options)}, begin)
+
+    async def _detach_all(self) -> None:
+        async def detach(session: OpenSession) -> None:
+            with suppress(DshError):  # a log that cannot be written was reported by its turn
+                await session.attachment.detach()
+
+        sessions = self._sessions
+        self._sessions = {}
+        async with task_group() as tasks:
+            for session in sessions.values():
+                tasks.start_soon(detach, session)
+
+
+def _client_section(params: Json) -> Section | None:
+    """Read a client's own system prompt. To override ours, it shadows the persona."""
+    if not (prompt := field(params, "systemPrompt", dict, {})):
+        return None
+    name = {"append": "client", "override": "persona"}.get(field(prompt, "mode", str))
+    if name is None:
+        raise UsageError("The mode of systemPrompt must be append or override.")
+    return Section(name, "\n\n".join(field(block, "text", str) for block in items(prompt, "content", dict)))

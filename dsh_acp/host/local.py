@@ -1,0 +1,149 @@
+"""Attaches a client to a session that lives in this process."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeGuard
+
+import anyio
+
+from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.inbox import Input, Ticket
+from dsh_acp.errors import DshError, SessionClosed, SessionNotFound
+from dsh_acp.kernel import Context, Scope
+from dsh_acp.session.content import Block, text_block
+from dsh_acp.session.events import TurnStarted
+from dsh_acp.session.folds import last_answer, usage_since
+from dsh_acp.session.structure import IDLE, Structure
+
+from .attachment import Attachment, Client, TurnResult
+from .feed import Feed
+from .live import LiveSession
+from .options import set_option
+from .snapshot import take_snapshot
+from .view import PromptItem, Snapshot, Update
+
+if TYPE_CHECKING:
+    from .sessions import Host
+
+LAST_UPDATES_TIMEOUT = 1  # seconds that a client gets for what is queued, once nobody should wait for it
+
+
+class LocalAttachment(Attachment):
+    """Turns a client's calls into calls on the agent."""
+
+    def __init__(self, host: Host, live: LiveSession, client: Client) -> None:
+        self.session_id = live.agent.id
+        self.live = live
+        self.client = client
+        self.feed = Feed(self._show, self._snapshot) if client.show else None
+        self._host = host
+        self._scope = Scope()
+        self._since = 0 if client.history else _start_of_open_turn(live.agent)
+        self._mine: set[str] = set()  # the ids of the prompts that it sent
+
+    @property
+    def agent(self) -> Agent:
+        return self.live.agent
+
+    @property
+    def attached(self) -> bool:
+        return self in self.live.attachments
+
+    async def start(self, ctx: Context) -> None:
+        """Show the snapshot, and from then on each update."""
+        if self.feed:
+            await self.feed.start()
+            self.live.show_held_notices()
+            ctx.within(self._scope).spawn(f"updates for {self.client.face}", self.feed.run)
+
+    async def end(self) -> None:
+        """Show what is still queued, and stop."""
+        if self.attached:
+            self.live.remove(self)
+            if self._scope.effects:  # its feed is running
+                with anyio.move_on_after(LAST_UPDATES_TIMEOUT, shield=True):
+                    await self.caught_up()
+                await self._scope.close()
+
+    async def caught_up(self) -> None:
+        if self.feed:
+            await self.feed.caught_up()
+
+    async def prompt(self, prompt: str | Sequence[Block]) -> TurnResult:
+        agent = self._usable_agent()
+        content = [text_block(prompt)] if isinstance(prompt, str) else prompt
+        ticket = agent.submit(Input(list(content), "parent" if agent.parent else "user"), face=self.client.face)
+        assert ticket.input.queued is not None
+        self._mine.add(self.live.narrator.message_id(ticket.input.queued))
+        try:
+            result = await self._result(ticket)
+            await self.caught_up()
+        except anyio.get_cancelled_exc_class():
+            if not (self.attached or agent.closed):  # it has left, and the turn goes on without it
+                raise
+            if not agent.closed:
+                agent.withdraw(ticket.input.queued)
+            with anyio.CancelScope(shield=True):
+                result = await self._result(ticket)
+                with anyio.move_on_after(LAST_UPDATES_TIMEOUT):
+                    await self.caught_up()
+        return result
+
+    async def cancel(self) -> None:
+        self._usable_agent().cancel()
+
+    async def cancel_subagent(self, session_id: str) -> None:
+        for child in self.live.subagents:
+            if child.agent.id == session_id:
+                return child.agent.cancel()
+        raise SessionNotFound(session_id)
+
+    async def withdraw(self, item_id: str) -> None:
+        agent = self._usable_agent()
+        for seq in list(agent.inbox.pending):
+            if self.live.narrator.message_id(seq) == item_id:
+                agent.withdraw(seq)
+
+    async def set_option(self, option: str, value: str) -> None:
+        agent = self._usable_agent()
+        set_option(agent, option, value)
+        if agent.worth_storing:
+            await agent.flush()
+        await self.caught_up()
+
+    async def detach(self, *, keep_running: bool = False) -> None:
+        await self._host.detach(self, keep_running=keep_running)
+
+    def _usable_agent(self) -> Agent:
+        if self.agent.closed or not self.attached:
+            raise SessionClosed(self.session_id)
+        return self.agent
+
+    async def _result(self, ticket: Ticket) -> TurnResult:
+        session = self.agent.session
+        try:
+            outcome = await ticket.wait()
+        except DshError as error:
+            return TurnResult("error", "", usage_since(session, ticket.first_seq), ticket.first_seq, error)
+        first = outcome.first_seq
+        return TurnResult(outcome.stop_reason, last_answer(session, first), usage_since(session, first), first)
+
+    async def _snapshot(self) -> Snapshot:
+        snapshot = await take_snapshot(self.live, self._host.store, self._since)
+        items = [item._replace(mine=True) if self._sent(item) else item for item in snapshot.items]
+        return snapshot._replace(items=items)
+
+    async def _show(self, update: Update) -> None:
+        assert self.client.show
+        await self.client.show(update._replace(mine=True) if self._sent(update) else update)
+
+    def _sent(self, update: Update) -> TypeGuard[PromptItem]:
+        return isinstance(update, PromptItem) and update.id in self._mine
+
+
+def _start_of_open_turn(agent: Agent) -> int:
+    events = agent.session.events
+    if agent.session.fold(Structure).depth == IDLE:
+        return len(events)
+    return next(event.seq for event in reversed(events) if event.type == TurnStarted.type)

@@ -1,0 +1,214 @@
+"""Turns a log into the items of its thread. A live session and a loaded one go through this same code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from dsh_acp.agent.draft import Draft
+from dsh_acp.seams.approval import Diff
+from dsh_acp.seams.llm import Delta
+from dsh_acp.session.content import text_of
+from dsh_acp.session.events import (
+    ApprovalDecided,
+    AssistantMessage,
+    CallAnnounced,
+    CallFinished,
+    CallStarted,
+    CommandOutput,
+    CommandRun,
+    DiffView,
+    HistoryReplaced,
+    InputDropped,
+    InputQueued,
+    PartialReply,
+    PlanUpdated,
+    StepEnded,
+    StepStarted,
+    SubagentStarted,
+    TurnEnded,
+    TurnStarted,
+    UserMessage,
+)
+from dsh_acp.session.folds import UnfinishedReply
+from dsh_acp.session.log import Event, Session
+from dsh_acp.session.versions import Versions
+
+from .view import (
+    OUTPUT_TAIL,
+    AnswerItem,
+    CallItem,
+    Chunk,
+    EndItem,
+    Item,
+    PlanItem,
+    PromptItem,
+    Removed,
+    ReplyItem,
+    Running,
+    SubagentItem,
+    SummaryItem,
+    Thread,
+    Update,
+)
+
+WHOLE_DIFF = 2**15  # past this many characters, a finished change is shown without the rest of its file
+PROMPT_SOURCES = ("user", "parent")
+
+
+class Narrator:
+    """Follows one session. It keeps only the items that are still open."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._prefix = f"{session.id}." if "parent" in session.header else ""
+        self._calls: dict[str, CallItem] = {}
+        self._arguments: dict[str, str] = {}  # of the last reply's calls
+        self._reply_seq = 0  # where the open step's reply stands: after its start, and after any summary in it
+        self._streaming: ReplyItem | None = None
+        self._unfinished = UnfinishedReply()
+
+    def message_id(self, seq: int) -> str:
+        return f"{self._prefix}m{seq}"
+
+    def on_event(self, event: Event) -> Iterator[Update]:
+        place = (self.message_id(event.seq), self._session.id, event.seq)
+        match event.payload:
+            case CallAnnounced() as announced:
+                yield self._announce(event.seq, announced)
+            case CallStarted(id=call_id):
+                yield self._keep(self._calls[call_id]._replace(status="in_progress"))
+            case CallFinished() as result:
+                yield self._finish(result)
+            case StepStarted():
+                self._reply_seq = event.seq
+            case AssistantMessage() as reply:
+                self._arguments = {call["id"]: call["arguments"] for call in reply.calls}
+                yield from self._end_reply(reply.text, reply.reasoning)
+            case StepEnded():
+                yield from self._end_reply(self._unfinished.text, self._unfinished.reasoning)
+            case PartialReply():
+                self._unfinished.apply(event)
+            case TurnStarted():
+                yield Running(self._session.id)
+            case TurnEnded(stop_reason=stop_reason, error=error):
+                yield EndItem(*place, stop_reason, error)
+            case InputQueued(answers=call_id, content=content) if call_id:
+                yield AnswerItem(*place, call_id, text_of(content))
+            case InputQueued() | UserMessage() | CommandRun() | InputDropped():
+                yield from self._follow_prompt(event)
+            case ApprovalDecided(id=call_id, decision=decision) if call_id in self._calls:
+                yield self._keep(self._calls[call_id]._replace(decision=decision))
+            case CommandOutput(text=text):
+                yield ReplyItem(*place, text)
+            case PlanUpdated(todos=todos):
+                yield PlanItem(*place, todos)
+            case HistoryReplaced(text=text):
+                self._reply_seq = event.seq + 1
+                yield SummaryItem(f"{self._prefix}c{event.seq}", self._session.id, event.seq, text)
+            case SubagentStarted(call=call_id, session=child, since=since):
+                yield SubagentItem(child, self._session.id, event.seq, call_id, since)
+
+    def on_delta(self, delta: Delta) -> Iterator[Update]:
+        if delta.kind == "restart":
+            yield from self._end_reply("", "")
+        elif delta.text:
+            if self._streaming is None:
+                self._streaming = self._reply()._replace(streaming=True)
+                yield self._streaming
+            yield Chunk(self._streaming.id, self._session.id, delta.kind, delta.text)
+
+    def on_output(self, call_id: str, text: str) -> Iterator[Update]:
+        if call := self._calls.get(call_id):  # a job may print after its call has ended
+            self._keep(call._replace(output=(call.output + text)[-OUTPUT_TAIL:]))
+            yield Chunk(call_id, self._session.id, "output", text)
+
+    def open_items(self, draft: Draft) -> Iterator[Item]:
+        """Yield what the log does not hold yet: the reply in flight, and calls with their output."""
+        if self._streaming:
+            yield self._streaming._replace(text=draft.text, reasoning=draft.reasoning)
+        yield from self._calls.values()
+
+    def _reply(self) -> ReplyItem:
+        return ReplyItem(f"{self._prefix}r{self._reply_seq}", self._session.id, self._reply_seq)
+
+    def _end_reply(self, text: str, reasoning: str) -> Iterator[Update]:
+        streaming = self._streaming
+        self._streaming = None
+        self._unfinished = UnfinishedReply()
+        if streaming and (streaming.seq != self._reply_seq or not (text or reasoning)):
+            yield Removed(streaming.id)
+        if text or reasoning:
+            yield self._reply()._replace(text=text, reasoning=reasoning)
+
+    def _follow_prompt(self, event: Event) -> Iterator[Update]:
+        """Keep one id for a prompt, which is that of the event that accepted it."""
+        payload = event.payload
+        assert isinstance(payload, (InputQueued, UserMessage, CommandRun, InputDropped))
+        queued = None if isinstance(payload, InputQueued) else payload.queued
+        origin = event if queued is None else self._session.events[queued]
+        accepted = origin.payload
+        assert isinstance(accepted, (InputQueued, UserMessage, CommandRun))
+        if isinstance(accepted, InputQueued) and accepted.note:
+            return
+        if not isinstance(accepted, CommandRun) and accepted.source not in PROMPT_SOURCES:
+            return
+        face = accepted.face if isinstance(accepted, InputQueued) else ""
+        item = PromptItem(self.message_id(origin.seq), self._session.id, event.seq, accepted.content, "queued", face)
+        match payload:
+            case InputQueued():
+                yield item
+            case InputDropped(withdrawn=withdrawn):
+                yield Removed(item.id) if withdrawn else item._replace(state="dropped")
+            case _:
+                yield item._replace(state="sent", content=payload.content)
+
+    def _announce(self, seq: int, call: CallAnnounced) -> CallItem:
+        item = CallItem(
+            id=call.id,
+            session=self._session.id,
+            seq=seq,
+            name=call.name,
+            title=call.title,
+            kind=call.kind,
+            arguments=call.arguments or self._arguments.get(call.id, ""),
+            paths=call.paths,
+            line=call.line,
+            quiet=call.quiet,
+        )
+        return self._keep(item)
+
+    def _keep(self, call: CallItem) -> CallItem:
+        self._calls[call.id] = call
+        return call
+
+    def _finish(self, result: CallFinished) -> CallItem:
+        view = result.view or {}
+        return self._calls.pop(result.id)._replace(
+            status="failed" if result.error else "completed",
+            output="",
+            result=result.text,
+            diffs=[self._diff(view["diff"])] if "diff" in view else (),
+            markdown=view.get("markdown", ""),
+            images=result.images,
+            exit=view.get("exit"),
+        )
+
+    def _diff(self, view: DiffView) -> Diff:
+        versions = self._session.fold(Versions)
+        before = view["before"] and versions.text(view["before"])
+        after = versions.text(view["after"]) if view["after"] else ""
+        return Diff(view["path"], before, after).trimmed(WHOLE_DIFF)
+
+
+def thread_of(session: Session, subagents: Mapping[str, Session] | None = None, since: int = 0) -> Thread:
+    """Build a thread from its log, from a seq outside any step on. `subagents` has the logs to nest in it."""
+    thread = Thread(session.id)
+    logs = [(session, since)]
+    for log, start in logs:
+        narrator = Narrator(log)
+        for event in log.events[start:]:
+            for update in narrator.on_event(event):
+                thread.apply(update)
+                if isinstance(update, SubagentItem) and subagents and update.id in subagents:
+                    logs.append((subagents[update.id], update.since))
+    return thread

@@ -1,0 +1,85 @@
+"""Reads a session's state for the view, and changes the settings that a user can pick."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.commands import COMMANDS
+from dsh_acp.agent.models import MODELS
+from dsh_acp.agent.modes import MODES, find_mode
+from dsh_acp.errors import UsageError
+from dsh_acp.seams.llm import ModelInfo
+from dsh_acp.session.folds import Title, Totals
+from dsh_acp.session.history import History
+
+from .view import Choice, CommandInfo, Commands, Heading, Meter, Option, Options
+
+DEFAULT_EFFORT = "default"
+
+
+def read_heading(agent: Agent) -> Heading:
+    return Heading(agent.session.fold(Title).text, agent.session.events[-1].time)
+
+
+def read_commands(agent: Agent) -> Commands:
+    registry = agent.ctx.get(COMMANDS)
+    commands = registry.all() if registry else []
+    return Commands([CommandInfo(command.name, command.description, command.hint) for command in commands])
+
+
+def read_options(agent: Agent) -> Options:
+    ready = [provider for provider in agent.ctx[MODELS].all() if provider.missing_key() is None]
+    offered = [f"{provider.name}/{name}" for provider in ready for name in provider.models()]
+    modes = [Choice(mode.id, mode.name, mode.description) for mode in MODES.values()]
+    options = [
+        Option("mode", "Mode", agent.mode.id, modes),
+        Option("model", "Model", agent.model, _choices([*offered, agent.model])),
+    ]
+    if efforts := _info(agent, agent.model).efforts:
+        effort = agent.settings["effort"] if agent.settings.get("effort") in efforts else DEFAULT_EFFORT
+        options.append(Option("effort", "Reasoning", effort, _choices([DEFAULT_EFFORT, *efforts])))
+    return Options(options)
+
+
+def read_meter(agent: Agent) -> Meter:
+    meter = Meter(agent.session.fold(History).tokens, _info(agent, agent.model).context_window)
+    costs: dict[str, float] = {}
+    for model, tokens in agent.session.fold(Totals).by_model.items():
+        if price := _info(agent, model).price:
+            fresh = tokens["input"] - tokens["cached"]
+            cost = fresh * price.input + tokens["cached"] * price.cached + tokens["output"] * price.output
+            costs[price.currency] = costs.get(price.currency, 0) + cost / 1e6
+    if len(costs) != 1:  # amounts in two currencies have no sum
+        return meter
+    currency, amount = costs.popitem()
+    return meter._replace(cost=round(amount, 6), currency=currency)
+
+
+def set_option(agent: Agent, option: str, value: str) -> None:
+    models = agent.ctx[MODELS]
+    match option:
+        case "mode":
+            agent.configure(mode=find_mode(value).id)
+        case "model":
+            models.require_key(value)
+            agent.configure(model=value)
+            models.remember(value)
+        case "effort":
+            levels = [DEFAULT_EFFORT, *_info(agent, agent.model).efforts]
+            if value not in levels:
+                raise UsageError(f"{agent.model} has no reasoning level {value!r}. It has: {', '.join(levels)}.")
+            agent.configure(effort=value)
+        case _:
+            raise UsageError(f"There is no option {option!r}. The options are: mode, model, effort.")
+
+
+def _info(agent: Agent, model: str) -> ModelInfo:
+    with suppress(UsageError):  # its provider may have been unloaded
+        return agent.ctx[MODELS].resolve(model)[1]
+    return ModelInfo(model)
+
+
+def _choices(values: Iterable[str]) -> list[Choice]:
+    return [Choice(value, value) for value in dict.fromkeys(values)]

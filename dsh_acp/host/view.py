@@ -1,0 +1,268 @@
+"""Declares what a face is shown of a session: one `Snapshot`, then updates.
+
+A thread is a list of items. An item that comes again replaces the one with its id, and a `Chunk` extends one. Each item
+names the session that it belongs to, which is a subagent's for a subagent's work, and its place in that session's log.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from dsh_acp.agent.events import Notice
+from dsh_acp.seams.approval import Diff
+from dsh_acp.session.content import Block, ImageBlock
+from dsh_acp.session.events import Ending, Kind, Todo
+
+OUTPUT_TAIL = 8000  # characters that are kept of a running call's output
+
+
+class PromptItem(NamedTuple):
+    """Shows a prompt. It is `queued` until the model gets it, and `dropped` if a stop or a hook came first."""
+
+    id: str
+    session: str
+    seq: int
+    content: Sequence[Block]
+    state: Literal["queued", "sent", "dropped"]
+    face: str = ""
+    mine: bool = False  # it was sent through the attachment that shows it
+
+
+class ReplyItem(NamedTuple):
+    """Shows what the model or a slash command said."""
+
+    id: str
+    session: str
+    seq: int
+    text: str = ""
+    reasoning: str = ""
+    streaming: bool = False
+
+
+class CallItem(NamedTuple):
+    """Shows a call, from its announcement to its result."""
+
+    id: str
+    session: str
+    seq: int
+    name: str
+    title: str
+    kind: Kind
+    arguments: str  # JSON as the model wrote it, which may be broken
+    paths: Sequence[str] = ()
+    line: int | None = None
+    quiet: bool = False  # it is worth showing only if it fails
+    status: Literal["pending", "in_progress", "completed", "failed"] = "pending"
+    decision: str = ""  # the last answer to a request for approval
+    output: str = ""  # the tail of what it has printed, while it runs
+    result: str = ""  # as the model got it
+    diffs: Sequence[Diff] = ()
+    markdown: str = ""
+    images: Sequence[ImageBlock] = ()
+    exit: int | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.status in ("completed", "failed")
+
+
+class PlanItem(NamedTuple):
+    """Shows the model's checklist as it was at one moment."""
+
+    id: str
+    session: str
+    seq: int
+    todos: Sequence[Todo]
+
+
+class SummaryItem(NamedTuple):
+    """Shows the summary that stands in for the earlier messages."""
+
+    id: str
+    session: str
+    seq: int
+    text: str
+
+
+class SubagentItem(NamedTuple):
+    """Says that a call started a subagent. The items of the session `id` follow it."""
+
+    id: str
+    session: str
+    seq: int
+    call: str
+    since: int  # where the subagent's own part of its log starts
+
+
+class AnswerItem(NamedTuple):
+    """Shows an answer that came after its call had ended, as from a subagent in the background."""
+
+    id: str
+    session: str
+    seq: int
+    call: str
+    text: str
+
+
+class EndItem(NamedTuple):
+    """Shows how a turn ended."""
+
+    id: str
+    session: str
+    seq: int
+    stop_reason: Ending
+    error: str = ""
+
+
+Item = PromptItem | ReplyItem | CallItem | PlanItem | SummaryItem | SubagentItem | AnswerItem | EndItem
+
+
+class Chunk(NamedTuple):
+    """Extends a field of a reply or a call."""
+
+    id: str
+    session: str
+    field: Literal["text", "reasoning", "output"]
+    text: str
+
+
+class Removed(NamedTuple):
+    """Takes an item out: a prompt that was withdrawn, or a reply whose request is being sent again."""
+
+    id: str
+
+
+class Running(NamedTuple):
+    """Says that a session has begun a turn, which lasts until its next `EndItem`."""
+
+    session: str
+
+
+class Heading(NamedTuple):
+    """Gives the session's title, and the time of its last prompt."""
+
+    title: str
+    updated_at: int  # milliseconds since the epoch
+
+
+class Choice(NamedTuple):
+    """Offers one value of an option."""
+
+    value: str
+    name: str
+    description: str = ""
+
+
+class Option(NamedTuple):
+    """Describes a setting that the user can pick: `mode`, `model` or `effort`."""
+
+    id: str
+    name: str
+    value: str
+    choices: Sequence[Choice]
+
+
+class Options(NamedTuple):
+    """Gives all the pickers, whenever one changes."""
+
+    options: Sequence[Option]
+
+    def find(self, option_id: str) -> Option:
+        return next(option for option in self.options if option.id == option_id)
+
+
+class Meter(NamedTuple):
+    """Says how many tokens of the window are used, and what the session has cost where that is known."""
+
+    used: int
+    size: int
+    cost: float | None = None
+    currency: str = "USD"
+
+
+class CommandInfo(NamedTuple):
+    """Describes a slash command."""
+
+    name: str
+    description: str
+    hint: str
+
+
+class Commands(NamedTuple):
+    """Gives all slash commands, whenever one comes or goes."""
+
+    commands: Sequence[CommandInfo]
+
+
+class Snapshot(NamedTuple):
+    """Replaces all that was shown. It comes first, and again if a face has fallen too far behind."""
+
+    session: str
+    cwd: str
+    items: Sequence[Item]
+    running: bool
+    heading: Heading
+    options: Options
+    meter: Meter
+    commands: Commands
+
+
+Update = Item | Chunk | Removed | Running | Heading | Options | Meter | Commands | Notice | Snapshot
+
+ENDINGS: dict[Ending, str] = {
+    "cancelled": "The turn was stopped before its end.",
+    "interrupted": "The turn was cut short, because dsh ended.",
+    "max_tokens": "The reply hit the output limit. Raise maxTokens in the model's row.",
+    "max_turn_requests": "The turn used up its steps. Send another prompt, or raise maxSteps of agent-loop.",
+    "refusal": "The model or its server refused to go on.",
+}
+
+
+class Thread:
+    """Applies updates, for a face that wants the whole thread at hand."""
+
+    def __init__(self, session: str) -> None:
+        self.session = session
+        self.by_id: dict[str, Item] = {}
+
+    @property
+    def items(self) -> list[Item]:
+        """Return the items in the order of the log, a subagent's after its start, and queued prompts last."""
+        by_session: dict[str, list[Item]] = {}
+        for item in sorted(self.by_id.values(), key=lambda item: (is_queued(item), item.seq)):
+            by_session.setdefault(item.session, []).append(item)
+
+        def nested(session: str) -> list[Item]:
+            items: list[Item] = []
+            for item in by_session.get(session, ()):
+                items.append(item)
+                if isinstance(item, SubagentItem):
+                    items += nested(item.id)
+            return items
+
+        return nested(self.session)
+
+    def apply(self, update: Update) -> None:
+        if isinstance(update, Item):
+            self.by_id[update.id] = update
+        elif isinstance(update, Chunk):
+            self.by_id[update.id] = extended(self.by_id[update.id], update)
+        elif isinstance(update, Removed):
+            self.by_id.pop(update.id, None)
+        elif isinstance(update, Snapshot):
+            self.session = update.session
+            self.by_id = {item.id: item for item in update.items}
+
+
+def is_queued(item: Item) -> bool:
+    return isinstance(item, PromptItem) and item.state == "queued"
+
+
+def extended(item: Item, chunk: Chunk) -> Item:
+    if isinstance(item, CallItem):
+        return item._replace(output=(item.output + chunk.text)[-OUTPUT_TAIL:])
+    assert isinstance(item, ReplyItem)
+    if chunk.field == "reasoning":
+        return item._replace(reasoning=item.reasoning + chunk.text)
+    return item._replace(text=item.text + chunk.text)

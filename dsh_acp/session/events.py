@@ -1,0 +1,350 @@
+"""Declares a type for each event of the log. Write one with `Session.log`, and read it with `match event.payload`.
+
+A field with a default is left out of the log while it is empty. A new type or field needs no new format version.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal, NotRequired, TypedDict
+
+from dsh_acp.text.encoding import Json
+
+from .content import Block, ImageBlock
+from .payload import Payload, stored_as
+
+StopReason = Literal["end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled"]
+Ending = Literal[StopReason, "error", "interrupted"]  # a turn is `interrupted` if its process ended
+Decision = Literal["once", "always", "rejected", "cancelled", "unattended"]
+Kind = Literal["read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode", "other"]
+
+
+# The session and its inbox
+
+
+class SettingsChanged(Payload, type="session/settings"):
+    """Gives the new value of each setting that changed."""
+
+    mode: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    cwd: str | None = None
+    directories: list[str] | None = None
+    project_root: str | None = stored_as("projectRoot", default=None)
+
+
+class InputQueued(Payload, type="inbox/add"):
+    """Accepts a prompt or a note for the model. It is pending until a later event names its seq as `queued`."""
+
+    source: str
+    content: Sequence[Block]
+    topic: str = ""
+    face: str = ""  # through which a person sent it
+    note: bool = False  # it joins the next step, but opens no turn
+    answers: str = ""  # the id of the call whose late answer this is
+
+
+class InputDropped(Payload, type="inbox/drop"):
+    """Says that a pending input will not reach the model."""
+
+    queued: int
+    withdrawn: bool = False  # its sender took it back
+
+
+# Turns and steps
+
+
+class TurnStarted(Payload, type="turn/start"):
+    """Opens a turn."""
+
+
+class TurnEnded(Payload, type="turn/end"):
+    """Closes a turn."""
+
+    stop_reason: Ending = stored_as("stopReason")
+    error: str = ""
+
+
+class StepStarted(Payload, type="step/start"):
+    """Opens a step, which is one request and its calls."""
+
+
+class StepEnded(Payload, type="step/end"):
+    """Closes a step, once each of its calls has a result."""
+
+
+class UserMessage(Payload, type="user/message"):
+    """Adds input to what the model sees."""
+
+    source: str  # `user`, or the name of the plugin that speaks
+    content: Sequence[Block]
+    topic: str = ""  # a later message on the same topic outdates this one
+    queued: int | None = None
+
+
+class RequestHeader(Payload, type="request/header"):
+    """Gives all of a request but its messages, whenever that changes."""
+
+    model: str
+    system: str
+    tools: list[Json]
+    effort: str | None = None
+    max_tokens: int | None = stored_as("maxTokens", default=None)
+
+
+class WantedCall(TypedDict):
+    """Describes a call as the model wrote it."""
+
+    id: str
+    name: str
+    arguments: str
+    native: NotRequired[Json]
+
+
+class PartialReply(Payload, type="assistant/partial"):
+    """Saves what has streamed since the last event of this type, so that a kill does not lose it."""
+
+    text: str = ""
+    reasoning: str = ""
+    restart: bool = False  # what streamed before is void
+
+
+class AssistantMessage(Payload, type="assistant/message"):
+    """Adds the model's reply."""
+
+    model: str
+    finish: Literal["stop", "length", "refusal", "cancelled"]
+    text: str = ""
+    reasoning: str = ""
+    calls: Sequence[WantedCall] = ()
+    usage: dict[str, int] | None = None
+    native: Json | None = None  # what the provider needs back
+
+
+# Calls
+
+
+class CallAnnounced(Payload, type="tool/call"):
+    """Says what a call is about to do."""
+
+    id: str
+    name: str
+    title: str
+    kind: Kind
+    paths: Sequence[str] = ()
+    line: int | None = None
+    quiet: bool = False  # it is shown only if it fails
+    parent: str | None = None  # the call whose program made this one
+    arguments: str | None = None  # of a program's call; the model's own are in its message
+
+
+class Grant(TypedDict, total=False):
+    """Says what an answer of `always` allows from then on."""
+
+    edits: bool
+    tools: list[str]
+    commands: list[list[str]]
+    unconfined: list[list[str]]
+
+
+class ApprovalDecided(Payload, type="approval/decision"):
+    """Records the user's answer about a call, or that a rule `refused` it."""
+
+    id: str
+    decision: Literal[Decision, "refused"]
+    rule: Grant | None = None
+    reason: str = ""
+    face: str = ""
+    agent: str | None = None  # the subagent that asked, where its grant is copied to the main session
+
+
+class CallStarted(Payload, type="tool/start"):
+    """Marks the moment from which a call may have had effects."""
+
+    id: str
+
+
+class DiffView(TypedDict):
+    """Names the versions of a file before and after a call."""
+
+    path: str
+    before: str | None
+    after: str | None
+
+
+class ResultView(TypedDict, total=False):
+    """Says how a face shows a result, where its text is not the best way."""
+
+    diff: DiffView
+    exit: int
+    markdown: str
+
+
+class CallFinished(Payload, type="tool/result"):
+    """Gives a call's result."""
+
+    id: str
+    text: str
+    error: bool = False
+    images: Sequence[ImageBlock] = ()
+    view: ResultView | None = None
+
+
+# Changes to what the model sees
+
+
+class MessageEdit(TypedDict):
+    """Gives the text that stands in for the message of one event."""
+
+    seq: int
+    text: str
+
+
+class HistoryEdited(Payload, type="history/edit"):
+    """Replaces the text of some messages, and removes their images."""
+
+    edits: list[MessageEdit]
+    trial: bool = False  # the edits last only if this step gets a whole reply
+
+
+class HistoryReplaced(Payload, type="history/replace"):
+    """Puts a summary in place of the messages from one seq to another."""
+
+    first: int = stored_as("from")
+    last: int = stored_as("to")
+    text: str
+    model: str
+    usage: dict[str, int] | None = None
+
+
+# Files
+
+
+class FileVersion(Payload, type="fs/version"):
+    """Stores one text of a file: whole, or as hunks against the version `base`."""
+
+    file: str
+    version: str
+    text: str | None = None
+    base: str = ""
+    hunks: Sequence[list[Any]] = ()
+
+
+class FileObserved(Payload, type="fs/observed"):
+    """Says what a call, or with no `id` an attachment, showed the model of a file."""
+
+    file: str
+    version: str
+    id: str | None = None
+    lines: list[int] | None = None  # the first and the last
+    total: int | None = None
+    whole: bool = False
+
+
+class FileForgotten(Payload, type="fs/forgotten"):
+    """Says that the model knows that a file is gone."""
+
+    file: str
+
+
+class FileEncoding(Payload, type="fs/encoding"):
+    """Names the encoding in which a file is read from now on."""
+
+    file: str
+    encoding: str
+
+
+class FileChanged(Payload, type="fs/changed"):
+    """Records a change by its versions. One that is missing means that there was no file."""
+
+    id: str
+    path: str  # as it was spelled
+    file: str  # with links resolved
+    encoding: str
+    before: str | None = None
+    written: str | None = None
+    after: str | None = None  # as the editor saved it
+    by: str | None = None  # the subagent that made it
+    whole: bool  # the call replaced the file, whatever that held
+    exact: bool  # the saved text is what the model meant
+
+
+class ChangesUndone(Payload, type="fs/undone"):
+    """Says that the changes of the turn that began at a seq were taken back, but for the files that were `left`."""
+
+    turn: int
+    left: list[str]
+
+
+# Slash commands, and the state of tools
+
+
+class CommandRun(Payload, type="command/run"):
+    """Records a slash command as it was typed."""
+
+    name: str
+    content: Sequence[Block]
+    queued: int | None = None
+
+
+class CommandOutput(Payload, type="command/output"):
+    """Gives a slash command's answer to the user."""
+
+    text: str
+
+
+class Todo(TypedDict):
+    """Describes one item of the model's checklist."""
+
+    content: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+class PlanUpdated(Payload, type="plan/update"):
+    """Replaces the model's checklist."""
+
+    todos: list[Todo]
+
+
+class GoalUpdated(Payload, type="goal/update"):
+    """Gives the new value of each part of the goal that changed."""
+
+    objective: str | None = None
+    status: str | None = None
+    rounds: int | None = None
+    max_rounds: int | None = stored_as("maxRounds", default=None)
+
+
+class JobStarted(Payload, type="job/start"):
+    """Takes the id of a command in the background."""
+
+    job: str
+
+
+class TerminalOpened(Payload, type="terminal/open"):
+    """Takes the id of a terminal."""
+
+    terminal: str
+
+
+class SubagentStarted(Payload, type="subagent/start"):
+    """Links a call to the session of the subagent that it started."""
+
+    call: str
+    session: str
+    since: int = 0  # the seq at which a fork's own part of its log starts
+
+
+class SubagentAnswered(Payload, type="subagent/answer"):
+    """Counts what a subagent's turn used."""
+
+    session: str
+    model: str
+    usage: dict[str, int]
+
+
+class PluginDefined(Payload, type="cordis/define"):
+    """Stores the source of a plugin that the model wrote."""
+
+    name: str
+    source: str
