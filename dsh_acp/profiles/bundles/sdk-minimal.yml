@@ -13,3 +13,4 @@
 - {id: tool-lsp, disabled: true}
 - {id: subagent, disabled: true}
 - {id: tool-run-code, disabled: true}
+- {id: tool-sessions, disabled: true}
