@@ -151,7 +151,7 @@ async def _stream(agent: Agent) -> Reply:
         reasoning=reply.reasoning,
         calls=[call.wanted() for call in reply.calls],
         finish=reply.finish,
-        usage=reply.usage._asdict() if reply.usage else None,
+        usage=reply.usage.counts() if reply.usage else None,
         native=reply.native,
     )
     _log_reply(agent, message)
@@ -177,7 +177,8 @@ async def _accept(header: Header) -> Header:
 
 
 async def _complete(generation: Generation) -> Reply:
-    return await generation.provider.complete(generation.request, generation.on_delta)
+    request = generation.request._replace(cache_key=generation.agent.id)
+    return await generation.provider.complete(request, generation.on_delta)
 
 
 @plugin(config=LoopConfig)

@@ -74,11 +74,11 @@ class Models(Registry[Provider]):
             return exact_price(name, prompt_tokens, time)  # type: ignore[no-any-return]
         return provider.describe(name).price if provider else None
 
-    async def learn(self, model: str) -> None:
-        """Wait until all that can be known of a model's price is known. It takes time only while nothing is cached."""
+    async def learn(self, model: str, *, offline: bool = False) -> None:
+        """Wait for all that can be known of a model's price. That takes time only while nothing is cached."""
         provider_name, _, name = model.partition("/")
         if isinstance(provider := self.find(provider_name), CataloguedProvider):
-            await provider.learn(name)
+            await provider.learn(None if offline else name)
 
     def require_key(self, model: str) -> None:
         if advice := self.resolve(model)[0].missing_key():
@@ -92,16 +92,16 @@ class Models(Registry[Provider]):
             picked = self.last_picked()
             self.require_key(picked)
             return picked
-        ready = self._ready()
-        for provider in ready:
-            if models := provider.models():
+        for provider in self.all():
+            if provider.missing_key() is None and (models := provider.models()):
                 return f"{provider.name}/{models[0]}"
-        raise UsageError(f"The provider {ready[0].name} has no default model. Set DSH_MODEL={ready[0].name}/<model>.")
+        name = self._first_ready().name
+        raise UsageError(f"The provider {name} has no default model. Set DSH_MODEL={name}/<model>.")
 
     def complete(self, model: str) -> str:
         """`provider/` means that provider's default model, and `/model` the first provider that has a key."""
         provider_name, slash, name = model.partition("/")
-        provider = (self.find(provider_name) if provider_name else self._ready()[0]) if slash else None
+        provider = (self.find(provider_name) if provider_name else self._first_ready()) if slash else None
         return f"{provider.name}/{name or ''.join(provider.models()[:1])}" if provider else model
 
     def last_picked(self) -> str:
@@ -115,9 +115,10 @@ class Models(Registry[Provider]):
         with contextlib.suppress(OSError):
             write_private(self._last_picked, model.encode())
 
-    def _ready(self) -> list[Provider]:
-        if ready := [provider for provider in self.all() if provider.missing_key() is None]:
-            return ready
+    def _first_ready(self) -> Provider:
+        for provider in self.all():
+            if provider.missing_key() is None:
+                return provider
         advice = next((provider.missing_key() for provider in self.all()), None)
         raise AuthRequired(advice or "No model provider is enabled. Enable a row such as llm-deepseek.")
 

@@ -12,12 +12,14 @@ COMMANDS = {
     "demo": "watch a whole turn on a sample project; needs no key",
     "login": "pick a provider, store its key, and pick a model",
     "models": "list the models, with their windows and prices",
+    "usage": "show tokens and cost by day, model and project",
     "doctor": "check the set-up, and say how to mend it",
     "setup": "configure zed, nvim or vscode",
     "sessions": "list, show, search, export, verify, copy or delete conversations",
     "replay": "run a recorded session again, without a model",
     "plugin": "add, remove or list the plugins of a profile",
 }
+TURN_OPTIONS = ("task", "session", "mode", "model", "effort", "max_cost", "timeout", "json")
 SERVERS = ("acp", "lsp", "sdk", "sdk-minimal", "webhook")
 DESCRIPTION = """A coding agent that lives in your editor.
 
@@ -50,7 +52,7 @@ def parse_run(arguments: list[str]) -> argparse.Namespace:
     if unknown:
         advice = "" if unknown[0].startswith("-") else ". TASK is one argument: put it in quotes"
         parser.error(f"unknown arguments: {' '.join(unknown)}{advice}")
-    of_a_turn = [name for name in ("task", "session", "mode", "model", "timeout", "json") if getattr(options, name)]
+    of_a_turn = [name.replace("_", "-") for name in TURN_OPTIONS if getattr(options, name)]
     if of_a_turn and options.profile in SERVERS:
         parser.error(f"the {of_a_turn[0]} option is for headless runs. See DSH_MODEL and DSH_PERMISSION_MODE.")
     return options
@@ -73,6 +75,8 @@ def _run_parser() -> argparse.ArgumentParser:
     turn.add_argument("--session", metavar="ID", help="go on with a stored conversation")
     turn.add_argument("--mode", help="ask, workspace-write (the default), read-only, plan or danger-full-access")
     turn.add_argument("--model", metavar="P/M", help="provider/model, such as deepseek-official/deepseek-flash")
+    turn.add_argument("--effort", metavar="LEVEL", type=str.lower, help="how much to reason, such as off, low or high")
+    turn.add_argument("--max-cost", metavar="USD", type=_dollars, help="make no more requests once this much is spent")
     turn.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="cancel the turn after this long")
     turn.add_argument("--json", action="store_true", help="print each update and then the result, as JSON lines")
     turn.add_argument("--output-schema", metavar="FILE", type=_path, help="answer with JSON that fits this JSON Schema")
@@ -98,6 +102,14 @@ def _path(text: str) -> Path:
 
 
 def _seconds(text: str) -> float:
+    return _above_zero(text, "seconds")
+
+
+def _dollars(text: str) -> float:
+    return _above_zero(text.removeprefix("$"), "US dollars")
+
+
+def _above_zero(text: str, unit: str) -> float:
     if not text.replace(".", "", 1).isdecimal() or not float(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above zero")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of {unit} above zero")
     return float(text)

@@ -22,7 +22,12 @@ from dsh_acp.seams.face import FACES, Launch, run_faces
 from .arguments import parse_run, split_command
 
 INTERRUPTED = 130
-BOOTED = {"login", "models", "sessions"}  # these commands get the running profile; the others get its description
+BOOTED = {
+    "login",
+    "models",
+    "sessions",
+    "usage",
+}  # these commands get the running profile; the others get its description
 
 
 def main() -> NoReturn:

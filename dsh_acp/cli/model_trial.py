@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import anyio
 
 from dsh_acp.errors import DshError
-from dsh_acp.seams.llm import Delta, ModelInfo, Provider, Reply, Request, Usage
+from dsh_acp.seams.llm import Delta, LlmError, ModelInfo, Provider, Reply, Request, Usage
 from dsh_acp.session.messages import Image, Message
 from dsh_acp.text.excerpts import first_line
 
@@ -45,6 +45,7 @@ class Trial:
         self._provider = provider
         self._info = info
         self._effort = "low" if "low" in info.efforts else None
+        self._effort_refusal = ""
         self._system = f"{FILLER}{SYSTEM}" if info.context_window >= 16_000 else SYSTEM
         self._cache_key = os.urandom(8).hex()
         self._messages: list[Message] = []
@@ -73,7 +74,14 @@ class Trial:
                 yield Finding("ok" if works else "warn", subject, text)
 
     async def _stream(self) -> tuple[bool, str]:
-        await self._ask("Count from one to ten in words. Call no tool.")
+        try:
+            await self._ask("Count from one to ten in words. Call no tool.")
+        except LlmError as error:
+            if not self._effort or error.status not in (400, 422):
+                raise
+            self._effort = None  # a model that cannot think may refuse any effort
+            self._effort_refusal = str(error)
+            await self._ask(None)
         if not self._arrivals:
             return False, "The reply held no text."
         pieces = "one piece" if len(self._arrivals) == 1 else f"{len(self._arrivals)} pieces"
@@ -96,6 +104,8 @@ class Trial:
         return False, f"The server took the results, but the model did not repeat them. It said: {_quote(reply)}"
 
     async def _thinking(self) -> tuple[bool, str]:
+        if self._effort_refusal:
+            return False, f"The effort low was refused, so none was sent. {self._effort_refusal}"
         earlier = self._replies[:-1]
         if any(reply.native and reply.reasoning for reply in earlier):
             return True, "Reasoning was shown, passed back and accepted."

@@ -34,6 +34,7 @@ class TurnResult(NamedTuple):
     usage: Json
     turn: int  # the seq at which the turn starts
     error: DshError | None = None  # set if the stop reason is `error`
+    cost: float | None = None  # in USD, or None if it is unknown
 
 
 class Attachment(ABC):

@@ -15,7 +15,7 @@ from dsh_acp.session.events import (
     HistoryEdited,
     HistoryReplaced,
     SettingsChanged,
-    SubagentAnswered,
+    SubagentCharged,
     UserMessage,
 )
 from dsh_acp.session.log import Event
@@ -107,7 +107,7 @@ class _Readers:
 
     def changed_by(self, event: Event) -> Iterator[Callable[[], Update]]:
         match event.payload:
-            case AssistantMessage() | HistoryEdited() | HistoryReplaced() | SubagentAnswered():
+            case AssistantMessage() | HistoryEdited() | HistoryReplaced() | SubagentCharged():
                 yield self.meter
             case UserMessage(source="user") | CommandRun():
                 yield self.heading

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeGuard
 import anyio
 
 from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.cost import bill_since
 from dsh_acp.agent.inbox import Input, Ticket
 from dsh_acp.errors import DshError, SessionClosed, SessionNotFound
 from dsh_acp.kernel import Context, Scope
@@ -125,9 +126,13 @@ class LocalAttachment(Attachment):
         try:
             outcome = await ticket.wait()
         except DshError as error:
-            return TurnResult("error", "", usage_since(session, ticket.first_seq), ticket.first_seq, error)
+            return self._counted(TurnResult("error", "", {}, ticket.first_seq, error))
         first = outcome.first_seq
-        return TurnResult(outcome.stop_reason, last_answer(session, first), usage_since(session, first), first)
+        return self._counted(TurnResult(outcome.stop_reason, last_answer(session, first), {}, first))
+
+    def _counted(self, result: TurnResult) -> TurnResult:
+        cost = bill_since(self.agent, result.turn).total(self._host.models)
+        return result._replace(usage=usage_since(self.agent.session, result.turn), cost=cost.usd)
 
     async def _snapshot(self) -> Snapshot:
         snapshot = await take_snapshot(self.live, self._host.store, self._since)

@@ -7,11 +7,12 @@ from contextlib import suppress
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.commands import COMMANDS
+from dsh_acp.agent.cost import session_cost
 from dsh_acp.agent.models import MODELS
 from dsh_acp.agent.modes import MODES, find_mode
 from dsh_acp.errors import UsageError
 from dsh_acp.seams.llm import ModelInfo
-from dsh_acp.session.folds import Title, Totals
+from dsh_acp.session.folds import Title
 from dsh_acp.session.history import History
 
 from .view import Choice, CommandInfo, Commands, Heading, Meter, Option, Options
@@ -44,17 +45,9 @@ def read_options(agent: Agent) -> Options:
 
 
 def read_meter(agent: Agent) -> Meter:
-    meter = Meter(agent.session.fold(History).tokens, _info(agent, agent.model).context_window)
-    costs: dict[str, float] = {}
-    for model, tokens in agent.session.fold(Totals).by_model.items():
-        if price := _info(agent, model).price:
-            fresh = tokens["input"] - tokens["cached"]
-            cost = fresh * price.input + tokens["cached"] * price.cached + tokens["output"] * price.output
-            costs[price.currency] = costs.get(price.currency, 0) + cost / 1e6
-    if len(costs) != 1:  # amounts in two currencies have no sum
-        return meter
-    currency, amount = costs.popitem()
-    return meter._replace(cost=round(amount, 6), currency=currency)
+    cost = session_cost(agent)
+    window = _info(agent, agent.model).context_window
+    return Meter(agent.session.fold(History).tokens, window, cost.amount, cost.currency)
 
 
 def set_option(agent: Agent, option: str, value: str) -> None:

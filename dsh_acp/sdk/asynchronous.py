@@ -88,6 +88,9 @@ class AsyncDeepSeekHarness(Options):
                 name = str(opened["sessionId"])
                 if self.mode:
                     await peer.request("session/set_mode", {"sessionId": name, "modeId": self.mode})
+                if self.effort:
+                    effort = {"sessionId": name, "configId": "effort", "value": self.effort}
+                    await peer.request("session/set_config_option", effort)
                 self._open[name] = anyio.Lock(fast_acquire=True)
             return name
 

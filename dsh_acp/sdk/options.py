@@ -15,18 +15,24 @@ Place = str | os.PathLike[str]
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
+    """Says how one turn ended."""
+
     session_id: str
     final_response: str
     stop_reason: str  # `end_turn`, `max_tokens`, `max_turn_requests`, `refusal` or `cancelled`
     usage: dict[str, int]  # tokens: `input` (of which `cached`) and `output`
+    cost: float | None = None  # in USD, or None if it is unknown
     events: list[Json] = field(repr=False)  # the turn's ACP session updates
     denied: list[Json] = field(repr=False)  # the calls that asked for approval, and did not get it
 
 
 @dataclass(kw_only=True, repr=False, eq=False)  # no repr, since `env` may hold keys
 class Options:
+    """Holds the settings of a harness."""
+
     provider: str | None = None
     model: str | None = None
+    effort: str | None = None
     max_tokens: int | None = None
     mode: str | None = None
     cwd: Place = "."

@@ -70,6 +70,7 @@ class Turn:
             final_response=ours["text"],
             stop_reason=self._outcome["stopReason"],
             usage=ours["usage"],
+            cost=ours.get("cost"),
             events=self._events,
             denied=self._denied,
         )

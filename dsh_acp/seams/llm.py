@@ -72,6 +72,10 @@ class Usage(NamedTuple):
     cached: int = 0  # the part of `input` that was read from the cache
     cache_write: int = 0  # the part of `input` that was written to it
 
+    def counts(self) -> dict[str, int]:
+        """Return the form that the log keeps, which has `cache_write` only where a server counts that."""
+        return {name: count for name, count in self._asdict().items() if count or name != "cache_write"}
+
 
 class Reply(NamedTuple):
     """Holds all that a model answered."""

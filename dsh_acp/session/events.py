@@ -335,8 +335,16 @@ class SubagentStarted(Payload, type="subagent/start"):
     since: int = 0  # the seq at which a fork's own part of its log starts
 
 
+class SubagentCharged(Payload, type="subagent/usage"):
+    """Counts what one request used that a subagent made, or a subagent of that one."""
+
+    session: str
+    model: str
+    usage: dict[str, int] | None = None
+
+
 class SubagentAnswered(Payload, type="subagent/answer"):
-    """Counts what a subagent's turn used."""
+    """Counts what a subagent's whole turn used. Older logs have it in place of `subagent/usage`."""
 
     session: str
     model: str

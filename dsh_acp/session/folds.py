@@ -8,18 +8,17 @@ from collections.abc import Sequence
 from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import first_line
 
+from .charges import charge_of
 from .content import Block, text_of, typed_text
 from .events import (
     AssistantMessage,
     CommandOutput,
     CommandRun,
-    HistoryReplaced,
     InputDropped,
     InputQueued,
     PartialReply,
     SettingsChanged,
     StepEnded,
-    SubagentAnswered,
     UserMessage,
 )
 from .log import Event, Session
@@ -58,9 +57,8 @@ class Totals:
         return {key: total[key] for key in ("input", "output", "cached")}
 
     def apply(self, event: Event) -> None:
-        payload = event.payload
-        if isinstance(payload, (AssistantMessage, HistoryReplaced, SubagentAnswered)) and payload.usage:
-            self.by_model.setdefault(payload.model, Counter()).update(payload.usage)
+        if (charge := charge_of(event)) and charge.usage:
+            self.by_model.setdefault(charge.model, Counter()).update(charge.usage)
 
 
 class Title:

@@ -41,9 +41,11 @@ def test_a_model_that_can_do_everything(desk):
     assert b'"reasoning_content":"Hm."' in desk.server.last.raw and b"image_url" in desk.server.last.raw
 
 
-def test_a_model_that_calls_no_tool(desk):
+def test_a_model_that_calls_no_tool_and_takes_no_effort(desk):
+    desk.server.script = [failure(400, "small does not support thinking")]
     status, found = doctor(desk, "--model", "openai/small")
     assert status == 1 and found["calls"].startswith("FAIL") and "unknown" in found["cost"]
+    assert found["stream"].startswith("ok") and "reasoning_effort" not in desk.server.last.body
 
 
 def test_a_broken_patch(desk):

@@ -94,6 +94,9 @@ class Connection:
         own = field(field(params, "_meta", dict, {}), "dsh", dict, {})
         # Editors show a missing key here, but not after a prompt.
         setup = self._setup(params)._replace(model=field(own, "model", str, "") or None, needs_key=True)
+        if own:  # a program gets the cost with its first result, so prices that are not cached yet are waited for
+            models = self._host.models
+            await models.learn(models.complete(setup.model) if setup.model else models.default(), offline=True)
         if name := field(own, "sessionId", str, ""):
             return await self._open(partial(self._host.attach_or_create, name, setup, replacing=self._attachment(name)))
         return await self._open(partial(self._host.create, setup))
@@ -155,7 +158,7 @@ class Connection:
         return {
             "stopReason": result.stop_reason,
             "usage": {**tokens, "totalTokens": usage["input"] + usage["output"]},
-            "_meta": {"dsh": {"usage": usage, "text": result.text}},
+            "_meta": {"dsh": {"usage": usage, "text": result.text, "cost": result.cost}},
         }
 
     async def cancel(self, params: Json) -> None:

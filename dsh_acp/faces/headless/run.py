@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.cost import Cost, bill_since
 from dsh_acp.agent.modes import MODES
 from dsh_acp.errors import DshError
 from dsh_acp.host.attachment import Attachment, Client, TurnResult
@@ -26,6 +27,7 @@ from dsh_acp.wire.acp.presenter import Presenter
 from dsh_acp.wire.acp.screen import Screen
 from dsh_acp.wire.acp.updates import call_announcement
 
+from .cost_limit import CostLimit
 from .operator import Operator
 from .task import read_task
 
@@ -42,6 +44,8 @@ NO_SANDBOX = (
 class Run:
     """Takes the one turn, and turns its result into output and an exit status."""
 
+    _agent: Agent
+
     def __init__(self, ctx: Context, launch: Launch) -> None:
         self._ctx = ctx
         self._launch = launch
@@ -50,6 +54,7 @@ class Run:
         self._presenter = Presenter({"session": {"notices": {}}}, self._print_update)
         self._presenter.own_prompts = 1
         self._denied: dict[str, Json] = {}  # the calls that nobody could be asked about
+        self._limit: CostLimit | None = None
         self._schema: AnswerSchema | None = None
         if path := self._options["output_schema"]:
             from . import answer_schema
@@ -61,11 +66,15 @@ class Run:
             return STOPPED
         attachment = await self._attach()
         try:
+            await self._apply_options(attachment)
             await self._warn_without_sandbox()
             result = await self._take_turn(attachment, task)
             if result is None:
                 return STOPPED
-            return self._conclude(attachment.session_id, self._fitted(result))
+            cost = await bill_since(self._agent, result.turn).settled(self._ctx[HOST].models)
+            status = self._conclude(attachment.session_id, self._fitted(result)._replace(cost=cost.usd))
+            self._print_totals(attachment.session_id, result.usage, cost)
+            return status
         finally:
             with suppress(DshError):  # a log that cannot be written was reported by its turn
                 await attachment.detach()
@@ -89,8 +98,16 @@ class Run:
         )
 
     def _prepare(self, agent: Agent) -> None:
+        self._agent = agent
         if self._schema:
             self._schema.enforce(agent)
+
+    async def _apply_options(self, attachment: Attachment) -> None:
+        if usd := self._options["max_cost"]:
+            self._limit = CostLimit(self._agent, usd)
+            await self._limit.enforce(self._ctx)
+        if effort := self._options["effort"]:
+            await attachment.set_option("effort", effort)
 
     async def _warn_without_sandbox(self) -> None:
         assert self._presenter.state
@@ -124,18 +141,24 @@ class Run:
         if self._options["json"]:
             summary = {"type": "result", "sessionId": session_id, "stopReason": result.stop_reason, "text": result.text}
             error = {"error": str(result.error)} if result.error else {}
-            self._print(to_json({**summary, "usage": result.usage, "denied": denied, **error}))
+            self._print(to_json({**summary, "usage": result.usage, "cost": result.cost, "denied": denied, **error}))
         elif result.text and not result.error:
             answer = harmless(result.text) if os.isatty(self._launch.stdout) else result.text
             self._print(answer.removesuffix("\n").encode(errors="replace"))
         if result.error:
-            raise result.error
+            self._screen.line(f"dsh: {result.error}", "red")
+            return result.error.exit_status
         stopped = result.stop_reason != "end_turn"
         if stopped:
-            self._screen.line(f"dsh: {ENDINGS[result.stop_reason]} Go on with --session {session_id}.", "yellow")
+            reason = (self._limit and self._limit.stopped) or ENDINGS[result.stop_reason]
+            self._screen.line(f"dsh: {reason} Go on with --session {session_id}.", "yellow")
         for call in denied:
             self._screen.line(f"dsh: Denied, as nobody could be asked: {call['title']}. See --mode.", "yellow")
         return STOPPED if stopped or denied else 0
+
+    def _print_totals(self, session_id: str, usage: Json, cost: Cost) -> None:
+        tokens = "{input:,} tokens in ({cached:,} cached), {output:,} out".format(**usage)
+        self._screen.line(f"dsh: session {session_id}, {tokens}, cost {cost}", "dim")
 
     async def _show(self, update: Update) -> None:
         if isinstance(update, CallItem) and update.decision == "unattended":

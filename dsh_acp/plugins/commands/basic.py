@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.commands import COMMANDS, Command
+from dsh_acp.agent.cost import session_bill
 from dsh_acp.agent.inbox import Input
 from dsh_acp.agent.models import MODELS
 from dsh_acp.kernel import Context, plugin
 from dsh_acp.seams.sandbox import SANDBOX
-from dsh_acp.session.folds import Totals
 from dsh_acp.session.history import History
 
 INIT = """Write an AGENTS.md at the root of this project, for coding agents that are new to it. If there is one, or a \
@@ -22,15 +22,21 @@ UNCOMMITTED = "the uncommitted changes in this repository, new files included, o
 
 
 async def status(agent: Agent, argument: str) -> str:
-    sandbox, (_, info) = agent.ctx.get(SANDBOX), agent.ctx[MODELS].resolve(agent.model)
+    sandbox = agent.ctx.get(SANDBOX)
     backend = sandbox and await sandbox.backend()
-    used, totals = agent.session.fold(History).tokens, agent.session.fold(Totals).usage
+    models = agent.ctx[MODELS]
+    _, info = models.resolve(agent.model)
+    used = agent.session.fold(History).tokens
+    bill = session_bill(agent)
+    tokens = bill.tokens
+    written = f", {tokens['cache_write']:,} written to the cache" if tokens["cache_write"] else ""
     facts = {
         "Model": f"`{agent.model}`, reasoning {agent.settings.get('effort', 'default')}",
         "Mode": f"`{agent.mode.id}`. {agent.mode.description}",
         "Sandbox": (backend or "none, so each command asks") if agent.mode.confined else "off in this mode",
         "Context": f"{used:,} of {info.context_window:,} tokens ({used / info.context_window:.0%})",
-        "Tokens used": "{input:,} in ({cached:,} cached), {output:,} out".format(**totals),
+        "Tokens used": f"{tokens['input']:,} in ({tokens['cached']:,} cached{written}), {tokens['output']:,} out",
+        "Cost": str(await bill.settled(models)) if bill.count else "nothing yet",
         "Session": f"`{agent.id}` in `{agent.workspace.cwd}`",
     }
     return "\n".join(f"- **{name}:** {value}" for name, value in facts.items())
@@ -46,6 +52,6 @@ async def review(agent: Agent, argument: str) -> Input:
 
 @plugin(inject=[COMMANDS])
 def apply(ctx: Context) -> None:
-    ctx[COMMANDS].register(Command("status", "Show the model, mode, sandbox and tokens", status))
+    ctx[COMMANDS].register(Command("status", "Show the model, mode, sandbox, tokens and cost", status))
     ctx[COMMANDS].register(Command("init", "Write an AGENTS.md for this project", init))
     ctx[COMMANDS].register(Command("review", "Review the uncommitted changes", review, "a branch, commit or files"))

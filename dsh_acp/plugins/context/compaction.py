@@ -10,7 +10,7 @@ from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.commands import COMMANDS, Command
 from dsh_acp.agent.events import REQUEST, REQUEST_FAILED, Header, RequestFailure
 from dsh_acp.agent.models import MODELS
-from dsh_acp.errors import DshError
+from dsh_acp.errors import AuthRequired, DshError
 from dsh_acp.kernel import Config, Context, Next, Positive, plugin
 from dsh_acp.seams.llm import LlmError
 from dsh_acp.session.events import HistoryReplaced
@@ -30,7 +30,10 @@ INTRODUCTION = "Earlier messages were replaced by this summary. Read files again
 
 
 class CompactionConfig(Config):
+    """Says when the history is shrunk, and by which model."""
+
     threshold_tokens: Positive | None = None
+    model: str = ""  # writes the summaries; by default the session's own
 
 
 class Window(NamedTuple):
@@ -39,6 +42,7 @@ class Window(NamedTuple):
     model: str
     room: int  # what the model takes, less the room for its output
     budget: int  # above this, the history is shrunk
+    summariser: Window | None = None  # if another model writes the summaries
 
 
 class Compaction:
@@ -46,6 +50,7 @@ class Compaction:
 
     def __init__(self, config: CompactionConfig) -> None:
         self._threshold = config.threshold_tokens
+        self._summariser = config.model.strip()
 
     async def before_request(self, header: Header, next: Next[Header, Header]) -> Header:
         header = await next(header)
@@ -59,7 +64,7 @@ class Compaction:
                 _leave_out(agent, message, f"the model's window has room for {window.room:,}")
         try:
             await _shrink(agent, window, int(window.budget * KEPT))
-        except LlmError as error:  # the request may still fit
+        except (LlmError, AuthRequired) as error:  # the request may still fit
             agent.notify(f"The conversation could not be summarised, and is kept as it is. {error}", "warning")
         return header
 
@@ -92,6 +97,12 @@ class Compaction:
         return f"The conversation went from about {before:,} to {agent.session.fold(History).tokens:,} tokens."
 
     def _window(self, agent: Agent, model: str) -> Window:
+        window = self._window_of(agent, model)
+        if not self._summariser:
+            return window
+        return window._replace(summariser=self._window_of(agent, agent.ctx[MODELS].complete(self._summariser)))
+
+    def _window_of(self, agent: Agent, model: str) -> Window:
         _, info = agent.ctx[MODELS].resolve(model)
         for_output = min(info.max_tokens or info.context_window // 16, info.context_window // 2)
         room = info.context_window - for_output
@@ -145,11 +156,12 @@ async def _summarise(agent: Agent, cut: int, window: Window, focus: str = "") ->
     if not any(each.role == "assistant" for each in older):
         return False
     last = newer[0].seq - 1 if newer else len(agent.session.events) - 1
-    part_tokens = max(window.budget, window.room // 2)
+    writer = window.summariser or window
+    part_tokens = max(writer.budget, writer.room // 2)
     part_estimate = int(part_tokens / max(history.scale, 1))  # the server may count more than we estimate
-    summary, usage = await summarise(agent, window.model, older, part_estimate, focus)
+    summary, usage = await summarise(agent, writer.model, older, part_estimate, focus)
     text = f"{INTRODUCTION}\n\n<summary>\n{summary}\n</summary>"
-    agent.session.log(HistoryReplaced(first=0, last=last, text=text, model=window.model, usage=dict(usage)))
+    agent.session.log(HistoryReplaced(first=0, last=last, text=text, model=writer.model, usage=dict(usage)))
     return True
 
 

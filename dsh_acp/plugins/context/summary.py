@@ -49,7 +49,7 @@ async def summarise(
             raise LlmError("The model wrote no whole summary.")
         summary = reply.text.strip()
         rest = rest[len(part) :]
-        usage.update(reply.usage._asdict() if reply.usage else {})
+        usage.update(reply.usage.counts() if reply.usage else {})
     return summary, usage
 
 

@@ -8,15 +8,17 @@ from contextlib import asynccontextmanager
 import anyio
 
 from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.events import APPENDED
 from dsh_acp.agent.tools import Call
 from dsh_acp.host.attachment import Client
 from dsh_acp.host.local import LocalAttachment
 from dsh_acp.host.sessions import HOST
 from dsh_acp.host.setup import Setup
-from dsh_acp.session.events import StepStarted, SubagentAnswered
-from dsh_acp.session.log import Session
+from dsh_acp.session.charges import charge_of
+from dsh_acp.session.events import StepStarted, SubagentCharged
+from dsh_acp.session.log import Event, Session
 
-from .team import with_stop_reason
+from .team import TEAM, with_stop_reason
 
 ROLE = (
     "You are now a subagent. Do only the task that follows. Whoever gave it sees just your last message, "
@@ -25,16 +27,13 @@ ROLE = (
 
 
 class OwnChild:
-    """Prompts a subagent, and counts what it used in its parent's log."""
+    """Prompts a subagent."""
 
-    def __init__(self, attachment: LocalAttachment, parent: Agent) -> None:
+    def __init__(self, attachment: LocalAttachment) -> None:
         self._attachment = attachment
-        self._parent = parent
 
     async def ask(self, prompt: str) -> str:
         result = await self._attachment.prompt(prompt)  # after a cancel too, so its calls end before the parent's does
-        child = self._attachment.agent
-        self._parent.session.log(SubagentAnswered(session=child.id, model=child.model, usage=result.usage))
         await anyio.lowlevel.checkpoint_if_cancelled()
         if result.error:
             raise result.error
@@ -45,15 +44,23 @@ class OwnChild:
 async def own_child(call: Call, *, fork: bool) -> AsyncIterator[OwnChild]:
     parent = call.agent
 
+    def charge_parent(appended: tuple[Agent, Event]) -> None:
+        """Do so at each request, so that a limit on cost and a kill find the parent's log up to date."""
+        child, event = appended
+        if (charge := charge_of(event)) and not parent.session.sealed:
+            parent.session.log(SubagentCharged(session=child.id, model=charge.model, usage=charge.usage))
+
     def prepare(agent: Agent) -> None:
+        call.ctx.within(agent.scope).on(APPENDED, charge_parent)
         agent.configure(effort=parent.settings.get("effort"))
         agent.tell(ROLE, "subagent")
 
     cwd, *directories = parent.workspace.roots
-    setup = Setup(cwd, directories, mode=parent.mode.id, model=parent.model, started_by=call, prepare=prepare)
+    model = parent.model if fork else call.ctx[TEAM].model or parent.model
+    setup = Setup(cwd, directories, mode=parent.mode.id, model=model, started_by=call, prepare=prepare)
     past = _before_this_step(parent.session) if fork else None
     async with await call.ctx[HOST].create(setup, Client("subagent"), past=past) as attachment:
-        yield OwnChild(attachment, parent)
+        yield OwnChild(attachment)
 
 
 def _before_this_step(session: Session) -> Session:

@@ -19,6 +19,9 @@ LONGEST_NOTE = 40_000  # characters of an answer from the background
 
 
 class SubagentConfig(Config):
+    """Limits the subagents, and may give them a cheaper model."""
+
+    model: str = ""  # by default the parent's, which a fork always keeps
     max_depth: Positive = 2
     max_agents: Positive = 16  # alive at once under one session
 
@@ -75,6 +78,7 @@ class Team:
 
     def __init__(self, ctx: Context, config: SubagentConfig) -> None:
         self._config = config
+        self.model = config.model.strip()
         self._in_foreground = Counter[Agent]()  # by main session
         self.members = PerAgent[list[Member]](ctx, "subagents")
 

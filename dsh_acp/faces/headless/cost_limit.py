@@ -1,0 +1,51 @@
+"""Enforces `--max-cost`."""
+
+from __future__ import annotations
+
+import time
+
+from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.cost import Bill, Cost
+from dsh_acp.agent.events import STEP, Step
+from dsh_acp.agent.models import MODELS
+from dsh_acp.errors import UsageError
+from dsh_acp.kernel import Context, Next
+from dsh_acp.session.charges import Charges
+from dsh_acp.session.events import StopReason
+
+
+class CostLimit:
+    """Ends the turns of an agent and of its subagents before their next step, once this run has spent enough."""
+
+    def __init__(self, agent: Agent, usd: float) -> None:
+        self.stopped = ""  # why, once it has ended a turn
+        self._agent = agent
+        self._usd = usd
+        self._bill = Bill()
+        self._earlier = len(agent.session.fold(Charges).all)  # the charges of earlier runs
+
+    async def enforce(self, ctx: Context) -> None:
+        if problem := await self._lacks_price(self._agent.model):
+            raise UsageError(f"{problem} Set `price` in the model's entry, or leave out --max-cost.")
+        ctx.on(STEP, self._guard)
+
+    async def _guard(self, step: Step, take_step: Next[Step, Step | StopReason]) -> Step | StopReason:
+        if step.agent.root is self._agent:
+            self.stopped = self.stopped or await self._is_spent() or await self._lacks_price(step.agent.model)
+            if self.stopped:
+                return "max_turn_requests"
+        return await take_step(step)
+
+    async def _is_spent(self) -> str:
+        self._bill.add(self._agent.session.fold(Charges).all[self._earlier + self._bill.count :])
+        spent = await self._bill.settled(self._agent.ctx[MODELS])
+        if spent.usd is None:
+            return "The cost of a request is unknown, so --max-cost cannot be kept."
+        return f"The run has cost {spent}, and --max-cost is {Cost(self._usd)}." if spent.usd >= self._usd else ""
+
+    async def _lacks_price(self, model: str) -> str:
+        models = self._agent.ctx[MODELS]
+        if not models.price(model, 0, time.time()):
+            await models.learn(model)
+        price = models.price(model, 0, time.time())
+        return "" if price and price.currency == "USD" else f"--max-cost needs a price in USD, and {model} has none."
