@@ -7,6 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby, zip_longest
+from sys import intern
 from typing import ClassVar, Literal, Protocol
 
 from dsh_acp.seams.llm import Delta, Finish, LlmError, Reply, Request, Usage, new_call_id
@@ -133,7 +134,8 @@ class Exchange(ABC):
 
     def _encoded_history(self) -> list[bytes]:
         """Each group's encoding is kept on its last message, under a key that holds all that it depends on."""
-        form = (type(self), self.author, self.images, self.habits)
+        form = f"{type(self).__name__} {self.author} {self.images} {sorted(self.habits)}"
+        plain_keys = {own: intern(f"{form} {own}") for own in (False, True)}  # these compare quickly
         messages = self.request.messages
         since = self.signed_since()
         marks = self.cache_marks()
@@ -143,13 +145,16 @@ class Exchange(ABC):
         for message, following in zip_longest(messages, messages[1:]):
             if message.role == "assistant":  # its results follow it, and must use the same ids
                 own = message.model == self.author and message.seq >= since
-            elif following and message.role == following.role == "tool":
+            elif following and following.role == "tool" == message.role:
                 earlier_results += (message,)
                 continue
-            key = (form, own, earlier_results, message in marks)
-            if not message.encoded or message.encoded[0] != key:
-                message.encoded = key, _elements(self.entries([*earlier_results, message], own))
-            encoded.append(message.encoded[1])
+            key: object = plain_keys[own]
+            if earlier_results or message in marks:
+                key = (key, earlier_results, message in marks)
+            cached = message.encoded
+            if not cached or cached[0] != key:
+                cached = message.encoded = key, _elements(self.entries([*earlier_results, message], own))
+            encoded.append(cached[1])
             earlier_results = ()
         return encoded
 
@@ -233,11 +238,13 @@ def _elements(values: Iterable[Json]) -> bytes:
 
 
 def _json_object(fields: Json, arrays: dict[str, list[bytes]]) -> bytes:
-    """A JSON object of `fields`, and of `arrays` whose elements are JSON already."""
+    """A JSON object of `fields`, and of `arrays` whose elements are JSON already. It copies those only once."""
     members = [b"%b:%b" % (to_json(name), to_json(value)) for name, value in fields.items()]
     pieces = [b"{", b",".join(members)]
     for name, elements in arrays.items():
-        pieces += [b",%b:[" % to_json(name), b",".join(elements), b"]"]
+        separated = [b","] * (2 * len(elements) - 1)
+        separated[::2] = elements
+        pieces += [b",%b:[" % to_json(name), *separated, b"]"]
     return b"".join([*pieces, b"}"])
 
 
