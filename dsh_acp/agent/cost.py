@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from dsh_acp.seams.llm import Usage
 from dsh_acp.session.charges import Charge, Charges, charge_of
+from dsh_acp.session.log import now
 
 from .agent import Agent
 from .models import MODELS, Models
@@ -91,7 +92,9 @@ def session_bill(agent: Agent) -> Bill:
 
 
 def bill_since(agent: Agent, seq: int) -> Bill:
-    return Bill(filter(None, map(charge_of, agent.session.events[seq:])))
+    charges = list(filter(None, map(charge_of, agent.session.events[seq:])))
+    nothing = Charge(seq, now(), agent.model, Usage(0, 0).counts())  # for a model without a price, it is unknown
+    return Bill(charges or [nothing])
 
 
 def session_cost(agent: Agent) -> Cost:

@@ -119,8 +119,9 @@ class Models(Registry[Provider]):
         for provider in self.all():
             if provider.missing_key() is None:
                 return provider
-        advice = next((provider.missing_key() for provider in self.all()), None)
-        raise AuthRequired(advice or "No model provider is enabled. Enable a row such as llm-deepseek.")
+        if providers := self.all():
+            raise AuthRequired(f"{providers[0].missing_key()} `dsh login` also offers other providers.")
+        raise AuthRequired("No model provider is enabled. Enable a row such as llm-deepseek.")
 
 
 MODELS = Key[Models]("llm", "The model providers.")

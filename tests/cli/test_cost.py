@@ -7,6 +7,7 @@ import pytest
 from dsh_acp import DeepSeekHarness
 from dsh_acp.seams.llm import Reply, Usage
 from dsh_acp.testing import call
+from support.model_server import failure
 
 # A request of PAID costs $1 on `dear`, and a cent on `cheap`.
 PAID = Usage(1000, 100, 500, 200)
@@ -52,6 +53,19 @@ def test_an_unknown_part_makes_the_sum_unknown(desk):
     done = desk.run("--json", "Go")
     assert result_of(done)["cost"] is None and done.stderr.endswith("cost unknown\n")
     assert desk.run("usage").stdout.endswith("Total: $2.00 + unknown\n")
+
+
+def test_a_failed_run_on_a_model_without_a_price_is_not_shown_as_free(desk):
+    desk.server.script = [failure(400, "No")]
+    done = desk.run("--json", "--model", "openai/home-made", "Go")
+    assert (done.returncode, result_of(done)["cost"]) == (1, None) and done.stderr.endswith("cost unknown\n")
+
+
+def test_a_sessions_requests_share_one_cache_key(desk):
+    desk.patch("- {id: llm-openai, config: {api: responses}}")
+    session = result_of(desk.run("--json", "--model", "openai/gpt-6-sol", "Go"))["sessionId"]
+    desk.run("--session", session, "Go on")
+    assert [request.body["prompt_cache_key"] for request in desk.server.requests] == [session] * 2
 
 
 def test_the_editor_and_status_count_a_cheaper_summary(desk):

@@ -25,6 +25,7 @@ def test_the_table_is_short_and_survives_a_server_that_is_down(desk):
 def test_words_narrow_the_list_and_offline_asks_nobody(desk):
     assert set(listed(desk, "--offline", "ANTHROPIC/", "haiku-5-5")) == {"anthropic/claude-haiku-5-5"}
     assert listed(desk, "--offline", "anthropic/claude-opus-9")["anthropic/claude-opus-9"]["contextWindow"] == 10**6
+    assert listed(desk, "--offline", "gpt-6-sol")["openai/gpt-6-sol"]["contextWindow"] == 922_000
     assert desk.server.gets == []
 
 

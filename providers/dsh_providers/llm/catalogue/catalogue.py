@@ -55,18 +55,16 @@ class Catalogue:
         return served + newer[:MAX_NEWER]
 
     def full_list(self) -> list[str]:
-        packaged = [name for name in self._package.names() if is_for_chat(name) and self._is_served(name)]
-        return list(dict.fromkeys([*self.short_list(), *self.listing.usable(), *packaged]))
+        return list(dict.fromkeys([*self.short_list(), *self.listing.usable(), *self._only_in_package()]))
 
-    def _is_served(self, name: str) -> bool:
-        """The package keeps retired models, so a list that is the vendor's own decides."""
-        if entry := self.listing.find(name):
-            return not is_retired(entry)
-        if not self._vendor.models or any(map(self.listing.find, self._vendor.models)):
-            return False
+    def _only_in_package(self) -> list[str]:
+        """The package keeps retired models, so a server's list that has any of the vendor's own is the whole truth."""
+        names = [name for name in self._package.names() if is_for_chat(name)]
+        if any(map(self.listing.find, self._vendor.models or names)):
+            return [name for name in names if (entry := self.listing.find(name)) and not is_retired(entry)]
         if self._vendor.sign_in:  # of a cloud's models, only Claude speaks Messages
-            return "claude" in name
-        return self._vendor.prices != "google" or name.startswith("gemini")
+            return [name for name in names if "claude" in name]
+        return [name for name in names if self._vendor.prices != "google" or name.startswith("gemini")]
 
     def describe(self, model: str) -> ModelInfo:
         facts = self.facts(model)
