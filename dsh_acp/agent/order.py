@@ -41,6 +41,7 @@ class PreExecute(IntEnum):
 
     SYNC = -200
     REFUSE = -100
+    PARTS = -90  # each file of a patch passes the whole chain first
     HOOK = -50
     ASK = 100
 
@@ -56,6 +57,7 @@ class PostExecute(IntEnum):
 
     LIMIT = -100
     HOOK = -50
+    PARTS = 90
 
 
 class TurnStopping(IntEnum):

@@ -82,7 +82,7 @@ async def _prepare(agent: Agent, wanted: ToolCall, parent: Call | None) -> tuple
 
 def _announce(call: Call, wanted: ToolCall) -> None:
     intent = call.intent
-    places = [*intent.reads, *([intent.change.before.location] if intent.change else [])]
+    places = [*intent.reads, *(change.before.location for change in intent.changes)]
     announced = CallAnnounced(
         id=call.id,
         name=call.tool.name,

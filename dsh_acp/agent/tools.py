@@ -39,6 +39,11 @@ class Intent(NamedTuple):
     detail: str = ""  # Markdown for whoever is asked
     line: int | None = None
     quiet: bool = False  # the editor shows the call only if it fails
+    patch: tuple[Change, ...] = ()  # in place of `change`: several files that change as one
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return (self.change,) if self.change else self.patch
 
 
 class Result(NamedTuple):
@@ -60,6 +65,7 @@ class Call:
         self.tool = tool
         self.ctx = ctx  # of the plugin that registered the tool, within the agent's scope
         self.parent = parent  # the call that made this one, if the model did not
+        self.part_of: Call | None = None  # the patch of which this is one file, shown to guards and never run
         self.arguments: Json = {}  # as the model wrote them
         self.intent = Intent(tool.name)
         self.confinement: Confinement | None = None  # set by a policy for what the call runs

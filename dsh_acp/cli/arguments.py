@@ -17,6 +17,7 @@ COMMANDS = {
     "setup": "configure zed, nvim or vscode",
     "sessions": "list, show, search, export, verify, copy or delete conversations",
     "replay": "run a recorded session again, without a model",
+    "eval": "run a benchmark with Harbor, or compare two patches",
     "plugin": "add, remove or list the plugins of a profile",
 }
 TURN_OPTIONS = ("task", "session", "mode", "model", "effort", "max_cost", "timeout", "json")

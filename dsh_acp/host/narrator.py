@@ -187,7 +187,7 @@ class Narrator:
             status="failed" if result.error else "completed",
             output="",
             result=result.text,
-            diffs=[self._diff(view["diff"])] if "diff" in view else (),
+            diffs=[self._diff(view["diff"])] if "diff" in view else [*map(self._diff, view.get("diffs", ()))] or (),
             markdown=view.get("markdown", ""),
             images=result.images,
             exit=view.get("exit"),

@@ -48,7 +48,8 @@ from .recording import Recording
 from .script import ScriptedModel
 
 STAYS_RECORDED = ("fetch", "think")  # kinds that would need the network or a model
-RECORDED_TOPICS = ("environment",)  # briefings on the moment of the recording
+RECORDED_TOOLS = ("mcp_", "ask_user_", "web_search", "session_")  # by the start of their names
+RECORDED_TOPICS = ("environment", "project")  # briefings on the moment of the recording
 
 
 class Unsaved:
@@ -172,10 +173,9 @@ class Playback:
 
     async def _run_confined(self, call: Call, next: Next[Call, Result]) -> Result:
         workspace = call.agent.workspace
-        change = call.intent.change
-        if call.tool.kind in STAYS_RECORDED or call.tool.name.startswith(("mcp__", "ask_user_")):
+        if call.tool.kind in STAYS_RECORDED or call.tool.name.startswith(RECORDED_TOOLS):
             return await self._recorded_result(call)
-        if change and not workspace.contains(change.before.location.real):
+        if not all(workspace.contains(change.before.location.real) for change in call.intent.changes):
             raise ToolError("REPLAY_REFUSED", "A replay changes nothing outside its scratch copy.")
         if call.intent.runs:
             sandbox = self._ctx.get(SANDBOX)
@@ -234,7 +234,7 @@ class Playback:
 
 
 def _is_mcp(spec: Json) -> bool:
-    return bool(spec["name"].startswith("mcp__"))
+    return bool(spec["name"].startswith("mcp_"))
 
 
 def _comparable(event: Event) -> str:

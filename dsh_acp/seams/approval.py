@@ -52,6 +52,11 @@ class Approval(NamedTuple):
     diff: Diff | None = None
     detail: str = ""  # Markdown: the command, the plan, or why this asks
     always: str | None = None  # the label of a lasting answer, where there is a safe one
+    more_diffs: tuple[Diff, ...] = ()  # of a patch's other files
+
+    @property
+    def diffs(self) -> tuple[Diff, ...]:
+        return (self.diff, *self.more_diffs) if self.diff else ()
 
 
 class Answer(NamedTuple):

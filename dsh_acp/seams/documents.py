@@ -76,10 +76,13 @@ class Document:
 class Change:
     """Says what a tool means to do to a file. Policies see `before` first, so a refusal reveals nothing of the text."""
 
-    def __init__(self, before: Document, make: Callable[[], str | None], *, whole: bool) -> None:
+    def __init__(
+        self, before: Document, make: Callable[[], str | None], *, whole: bool, mode: int | None = None
+    ) -> None:
         self.before = before
         self._make = make
         self.whole = whole  # it replaces the file, whatever that holds
+        self.mode = mode  # the permission bits of a file that it creates, where they are not the usual ones
 
     @cached_property
     def after(self) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from dsh_acp.kernel import Key
 
@@ -37,6 +37,15 @@ class Fs(Protocol):
 
     async def list(self, path: str) -> list[str]:
         """The names in a folder, sorted. Those of folders end in a slash."""
+
+
+@runtime_checkable
+class Permissions(Protocol):
+    """An `Fs` with permission bits, which a file then keeps when it is moved or brought back."""
+
+    async def mode(self, path: str) -> int: ...
+
+    async def set_mode(self, path: str, mode: int) -> None: ...
 
 
 FS = Key[Fs]("fs", "The files of the execution world, as bytes.")

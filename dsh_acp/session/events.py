@@ -176,6 +176,7 @@ class ResultView(TypedDict, total=False):
     """Says how a face shows a result, where its text is not the best way."""
 
     diff: DiffView
+    diffs: list[DiffView]  # of a patch
     exit: int
     markdown: str
 
@@ -265,6 +266,8 @@ class FileChanged(Payload, type="fs/changed"):
     written: str | None = None
     after: str | None = None  # as the editor saved it
     by: str | None = None  # the subagent that made it
+    raw: str | None = None  # of a deleted file: the version with its BOM and line ends
+    mode: int | None = None  # and its permission bits
     whole: bool  # the call replaced the file, whatever that held
     exact: bool  # the saved text is what the model meant
 
@@ -319,6 +322,12 @@ class JobStarted(Payload, type="job/start"):
     """Takes the id of a command in the background."""
 
     job: str
+
+
+class McpToolsLoaded(Payload, type="mcp/loaded"):
+    """Names the tools that a search found, which are offered from now on."""
+
+    tools: list[str]
 
 
 class TerminalOpened(Payload, type="terminal/open"):

@@ -27,7 +27,7 @@ from dsh_acp.seams.documents import (
     io_error,
     is_under,
 )
-from dsh_acp.seams.fs import FS, Stat
+from dsh_acp.seams.fs import FS, Permissions, Stat
 from dsh_acp.text.diff import merge
 from dsh_acp.text.encoding import digest
 from dsh_acp.text.lines import plain, styled_like
@@ -117,6 +117,9 @@ class LiveDocuments:
                 editor = await self._write(workspace, now, text)
             after = Document(location, text and plain(text), encoding)
             try:
+                if change.mode is not None and now.text is None and isinstance(fs := self._ctx[FS], Permissions):
+                    with suppress(OSError):  # the editor may not have saved it yet
+                        await fs.set_mode(location.real, change.mode)
                 if editor:
                     # A formatter may have brought the old text back, so until it is read the buffer is not behind.
                     self._state(editor).mark_unsaved(location.real)
@@ -130,7 +133,7 @@ class LiveDocuments:
             if await self.locate(workspace, location.path) != location:
                 raise ToolError("FS_STALE_VERSION", f"{location.path} leads to another file now. Nothing was written.")
             now = await self.read(workspace, location, encoding)
-            text = _rebased(change, now, workspace.shorten(location.path))
+            text = rebased(change, now, workspace.shorten(location.path))
             await anyio.lowlevel.checkpoint_if_cancelled()
             await _despite_cancel(write)
         return saved[0]
@@ -219,9 +222,10 @@ async def _from_editor(
     return next(((path, text) for path, text in answers if text and plain(text) != plain(disk or "")), answers[0])
 
 
-def _rebased(change: Change, now: Snapshot, name: str) -> str | None:
+def rebased(change: Change, now: Document, name: str) -> str | None:
+    """Return what a change makes of the file as it is now, or raise `Stale` if the two collide."""
     before, after = change.before, change.after
-    left_the_disk = isinstance(before, Snapshot) and before.on_disk and not now.on_disk
+    left_the_disk = isinstance(before, Snapshot) and before.on_disk and isinstance(now, Snapshot) and not now.on_disk
     if before.text is not None and (now.text is None or left_the_disk):
         raise Stale(Document(now.location, None), f"{name} was deleted meanwhile. Nothing was written.")
     if now.text == before.text:

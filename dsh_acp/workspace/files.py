@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from typing import NamedTuple
+
 from dsh_acp.agent.agent import Agent
 from dsh_acp.seams.documents import Change, Document, Documents, Location, Saved
+from dsh_acp.seams.fs import FS, Permissions
 from dsh_acp.session.events import FileChanged, FileEncoding
 from dsh_acp.session.log import Event
 from dsh_acp.session.versions import log_version
-from dsh_acp.text.lines import plain
+from dsh_acp.text.lines import plain, styled_like
 
 
 class Encodings:
@@ -30,8 +34,27 @@ async def read_document(agent: Agent, documents: Documents, place: Location, enc
     return document
 
 
+class Traits(NamedTuple):
+    """Holds what a file has beyond its plain text, and must keep when it is moved or brought back."""
+
+    raw: str  # the text with its BOM and line ends
+    mode: int | None
+
+
+async def traits_of(agent: Agent, document: Document) -> Traits:
+    """Take them from the disk, since some editors serve every file with LF."""
+    raw = document.text or ""
+    mode = None
+    with suppress(OSError, UnicodeError):
+        if fs := agent.ctx.get(FS):
+            mode = await fs.mode(document.location.real) if isinstance(fs, Permissions) else None
+            raw = styled_like((await fs.read(document.location.real)).decode(document.encoding), raw)
+    return Traits(raw, mode)
+
+
 async def save_change(agent: Agent, documents: Documents, change: Change, call_id: str) -> Saved:
     """Commit a call's change. A subagent's is also logged by the agents above it, so that their undo covers it."""
+    deleted = await traits_of(agent, change.before) if change.after is None else None
 
     def record(saved: Saved) -> None:
         path, file = saved.before.location
@@ -47,6 +70,8 @@ async def save_change(agent: Agent, documents: Documents, change: Change, call_i
                 after=log_version(owner.session, file, saved.after.text),
                 by=None if owner is agent else agent.id,
                 whole=change.whole,
+                raw=log_version(owner.session, file, deleted.raw) if deleted else None,
+                mode=deleted.mode if deleted else None,
                 exact=saved.after.text == plain(change.after or ""),
             )
             owner.session.log(changed)

@@ -52,7 +52,7 @@ def test_old_results_are_pruned_first_and_their_files_must_be_read_again(small):
     overwrites = [call("write", file_path=f"{n}.txt", content="x") for n in (0, 19)]
     turn = small.start().play(*reads, *overwrites)
     assert turn.data("history/edit") and not turn.data("history/replace")
-    assert turn.results[-2].startswith("FS_NOT_OBSERVED") and turn.results[-1] == "Changed 19.txt."
+    assert turn.results[-2].startswith("FS_NOT_OBSERVED") and turn.results[-1].startswith("Changed 19.txt.")
 
 
 def test_a_call_is_never_parted_from_its_result(small):

@@ -72,7 +72,7 @@ def test_a_missing_file_names_its_neighbours(dsh):
 def test_replacements_are_made_in_order_and_reported(dsh):
     path = dsh.file("a.txt", b"one\r\ntwo\r\nthree\r\n")
     turn = dsh.start().play(read("a.txt"), edit("a.txt", ("one", "1\nuno"), ("three", "3"), ("uno", "eins")))
-    assert turn.results[1] == "Changed a.txt. Made 3 replacements, at lines 1, 4."
+    assert turn.results[1] == "Changed a.txt. Made 3 replacements at lines 1, 4."
     assert path.read_bytes() == b"1\r\neins\r\ntwo\r\n3\r\n"
 
 
@@ -126,7 +126,7 @@ def test_an_edit_of_a_notebook_changes_only_the_source(dsh):
     chat = dsh.start()
     results = chat.play(read("a.ipynb"), edit("a.ipynb", ("printed", "x")), edit("a.ipynb", ("1", '"2"'))).results
     assert results[1].startswith("FS_NO_MATCH")
-    assert results[2].endswith("Made 1 replacement, in cell 2.")
+    assert results[2].endswith("Made 1 replacement in cell 2.")
     assert path.read_text() == before.replace("plot(1)", r"plot(\"2\")")
     chat.prompt("/undo")
     assert path.read_text() == before

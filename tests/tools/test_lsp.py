@@ -132,7 +132,7 @@ def test_an_edit_reports_only_the_errors_that_it_brings(ty, dsh):
         call("write", file_path="new.py", content="import prices\nnope\n"),
     )
     _, moved, twin, _, renamed, created = turn.results
-    assert moved == "Changed prices.py."
+    assert moved == "Changed prices.py. Made 1 replacement at line 1."
     places = [[line.partition(": ")[0] for line in each.split("\n")[2:]] for each in (twin, renamed, created)]
     assert places == [["prices.py:4:12"], ["shop.py:1:20"], ["new.py:2:1"]]
 

@@ -17,6 +17,7 @@ from dsh_acp.session.structure import IDLE, Structure, check
 from dsh_acp.text.encoding import to_json
 from dsh_acp.text.excerpts import harmless
 
+from .atif import as_atif
 from .copying import copy_session, find_store
 from .transcript import as_html, as_markdown, entries
 
@@ -33,7 +34,7 @@ async def run(ctx: Context, arguments: list[str]) -> int:
     each["list"][1].add_argument("--json", action="store_true", help="print a list of {id, cwd, title, updatedAt}")
     each["list"][1].add_argument("--cwd", metavar="FOLDER", help="only those that began in this folder")
     each["search"][1].add_argument("text", nargs="+", help="in any letter case")
-    each["export"][1].add_argument("--format", choices=("md", "jsonl", "html"), default="md", type=str.lower)
+    each["export"][1].add_argument("--format", choices=("md", "jsonl", "html", "atif"), default="md", type=str.lower)
     for flag, name in (("--from", "source"), ("--to", "target")):
         about = "jsonl, postgres, or the id of a store's row; by default the store in use"
         each["copy"][1].add_argument(flag, dest=name, metavar="STORE", help=about)
@@ -90,11 +91,13 @@ async def search(host: Host, options: argparse.Namespace) -> int | None:
 
 
 async def export(host: Host, options: argparse.Namespace) -> int | None:
-    """print one as Markdown, JSON lines or an HTML page"""
+    """print one as Markdown, JSON lines, an HTML page or Harbor's trajectory"""
     if options.format == "jsonl":  # even a log that breaks an invariant, so that it can be looked at
         session = await host.store.read(options.id)
         for record in (session.header, *(event._asdict() for event in session.events)):
             print(to_json(record).decode())
+    elif options.format == "atif":
+        print(to_json(await as_atif(host.store, host.models, await _read(host, options.id))).decode())
     else:
         print((as_html if options.format == "html" else as_markdown)(await _read(host, options.id)), end="")
     return None

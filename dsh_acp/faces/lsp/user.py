@@ -33,6 +33,8 @@ class LspUser:
 
     async def approve(self, approval: Approval) -> Answer:
         diff = approval.diff.unified() if approval.diff else ""
+        if approval.more_diffs:
+            diff = "\n".join(f"+++ {each.path}\n{each.unified()}" for each in approval.diffs)
         text = "\n\n".join(filter(None, [f"{approval.title}?", diff and fenced(diff, "diff"), approval.detail]))
         options: dict[str | None, Decision] = {"Allow": "once", approval.always: "always", "Reject": "rejected"}
         chosen = await self._choose(text, list(filter(None, options)))

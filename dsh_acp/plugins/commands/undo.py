@@ -15,6 +15,7 @@ from dsh_acp.session.log import Event
 from dsh_acp.session.versions import Versions
 from dsh_acp.text.diff import diff_text, merge
 from dsh_acp.text.excerpts import fenced, head_and_tail
+from dsh_acp.text.lines import styled_like
 
 LONGEST_DIFF = 100_000  # characters for one file
 
@@ -79,6 +80,11 @@ def reverted(versions: Versions, changes: list[Logged], text: str | None) -> str
                 raise ValueError("it was changed after the agent created it")
             text = None
             continue
+        if run.written is None:
+            if text not in (None, versions.text(run.before)):
+                raise ValueError("it was created again after the agent deleted it")
+            text = versions.text(run.before)
+            continue
         if text is None:
             raise ValueError("it was deleted since")
         # What the save added may be typing, and is kept where it can be. Mere spacing is a formatter's.
@@ -96,8 +102,12 @@ async def restore(agent: Agent, documents: Documents, changes: list[Logged]) -> 
         raise ValueError("its path leads to another file now")
     now = await documents.read(agent.workspace, place, last.encoding)
     text = reverted(agent.session.fold(Versions), changes, now.text)
+    deletion = next((change for _, change in changes if change.raw), None)
     if text != now.text:
-        await documents.commit(agent.workspace, Change(now, lambda: text, whole=False), lambda saved: None)
+        if deletion and deletion.raw and text and now.text is None:
+            text = styled_like(agent.session.fold(Versions).text(deletion.raw), text)
+        change = Change(now, lambda: text, whole=False, mode=deletion.mode if deletion else None)
+        await documents.commit(agent.workspace, change, lambda saved: None)
     return "Removed" if text is None else "Restored"
 
 
@@ -113,12 +123,12 @@ async def show_diff(agent: Agent, argument: str) -> str:
         first, last = changes[0].change, changes[-1].change
         after = _text(versions, last.after or last.written)
         try:
-            before = reverted(versions, changes, after)
+            before = reverted(versions, changes, after if last.written else None)
         except ValueError:
             before = first.before and versions.text(first.before)
-        if (body := diff_text(before or "", after)) or before is None:
+        if (body := diff_text(before or "", after)) or (before is None) != (last.written is None):
             name = agent.workspace.shorten(last.path)
-            heading = f"--- {'/dev/null' if before is None else name}\n+++ {name}\n"
+            heading = f"--- {'/dev/null' if before is None else name}\n+++ {name if last.written else '/dev/null'}\n"
             shown.append(fenced(heading + head_and_tail(body, LONGEST_DIFF), "diff"))
     return "\n\n".join(shown) or "This session has changed no file with write or edit."
 
@@ -128,17 +138,24 @@ def apply(ctx: Context) -> None:
     async def undo(agent: Agent, argument: str) -> str:
         turns = agent.session.fold(Changes).turns
         if not turns:
-            return "There is nothing to undo. Only changes made with write and edit can be undone."
+            return "There is nothing to undo. Only changes made with write, edit and apply_patch can be undone."
         turn = max(turns)
         lines = []
         left = []
-        for file, changes in turns[turn].items():
-            name = agent.workspace.shorten(changes[-1].change.path)
+        stuck: set[str] = set()  # the calls whose deletion stands
+        # Deleted files come back first: where one cannot, the file that it was moved to has to stay.
+        for file, changes in sorted(turns[turn].items(), key=lambda item: item[1][-1].change.written is not None):
+            first, last = changes[0].change, changes[-1].change
+            name = agent.workspace.shorten(last.path)
             try:
+                if first.before is None and first.id in stuck:
+                    raise ValueError("it may hold the text of a file that could not be brought back")
                 lines.append(f"- {await restore(agent, ctx[DOCUMENTS], changes)} `{name}`.")
             except (ValueError, ToolError) as why:
                 lines.append(f"- Left `{name}` as it is: {why}".removesuffix(".") + ".")
                 left.append(file)
+                if last.written is None:
+                    stuck.add(last.id)
         report = "\n".join(lines)
         told = f"The user undid your latest changes. Do not make them again unless asked.\n{report}"
         agent.session.log(ChangesUndone(turn=turn, left=left))

@@ -69,7 +69,8 @@ def _catch_up(call: Call, stale: Stale) -> str:
         return ""
     known = observation_of(call, file)
     guarded = not call.agent.workspace.contains(file) or any(map(has_secret_name, stale.now.location))  # a read asks
-    if known is None or guarded or (changes := _changes(call, known, text)) is None:
+    shown_as_cells = file.lower().endswith(".ipynb")
+    if known is None or guarded or shown_as_cells or (changes := _changes(call, known, text)) is None:
         return "Read it again."
     session.log(FileObserved(id=call.id, file=file, version=log_version(session, file, text)))
     if not changes:

@@ -74,6 +74,9 @@ class Permission:
         await next(call)
 
     async def ask(self, call: Call, next: Next[Call, None]) -> None:
+        if call.part_of:  # the user is asked about the whole patch
+            await next(call)
+            return
         approved: set[str] = set()
         while True:  # the mode or the sandbox may change while the user thinks
             self._check(call)
@@ -91,7 +94,7 @@ class Permission:
             _refuse(
                 call, f"The user's rules forbid `{shlex.join(rule)}`. {NO_OTHER_ROUTE} Tell the user if it is needed."
             )
-        edits = call.intent.change or (_has_hidden_effects(call) and call.tool.kind in ("edit", "delete", "move"))
+        edits = call.intent.changes or (_has_hidden_effects(call) and call.tool.kind in ("edit", "delete", "move"))
         if mode.edits == "refused" and (edits or (runs and runs.unconfined)):
             way_out = "Present your plan with exit_plan_mode" if mode.id == "plan" else "Say what you would change"
             _refuse(call, f"Nothing may be changed in {mode.id} mode. {NO_OTHER_ROUTE} {way_out}.")
@@ -103,8 +106,9 @@ class Permission:
         call.confinement = None
         if call.agent.mode.confined:
             needs += [await self._to_read(call.agent, location) for location in intent.reads]
-            if intent.change:
-                needs.append(self._to_change(call.agent, intent.change.before.location, grants))
+            for change in intent.changes:
+                if (need := self._to_change(call.agent, change.before.location, grants)) not in needs:
+                    needs.append(need)
             if intent.runs:
                 needs.append(await self._to_run(call, intent.runs, grants))
             if _has_hidden_effects(call):
@@ -169,7 +173,7 @@ class Permission:
 
 
 def _has_hidden_effects(call: Call) -> bool:
-    return not (call.tool.ask == "never" or call.tool.read_only or call.intent.change or call.intent.runs)
+    return not (call.tool.ask == "never" or call.tool.read_only or call.intent.changes or call.intent.runs)
 
 
 def _to_use(call: Call, grants: Grants) -> Need | None:
@@ -188,14 +192,14 @@ async def _ask_user(call: Call, needs: list[Need]) -> None:
 
 def _approval(call: Call, needs: list[Need], always: str | None) -> Approval:
     intent = call.intent
-    diff = None
-    paths = [location.path for location in intent.reads]
-    if change := intent.change:
-        diff = Diff(change.before.location.path, change.before.text, change.after or "")
-        paths.append(diff.path)
+    diffs = [Diff(change.before.location.path, change.before.text, change.after or "") for change in intent.changes]
+    paths = (*(location.path for location in intent.reads), *(diff.path for diff in diffs))
+    deleted = [change.before.location.path for change in intent.changes if change.after is None]
+    deletions = [f"This deletes {_code(call.agent.workspace.shorten(path))}." for path in deleted]
     code = fenced(_visible(intent.runs.text), intent.runs.language) if intent.runs else ""
-    detail = "\n\n".join(filter(None, [code, *(need.why for need in needs), intent.detail]))
-    return Approval(call.id, intent.title, call.tool.kind, call.arguments, tuple(paths), diff, detail, always)
+    detail = "\n\n".join(filter(None, [code, *(need.why for need in needs), *deletions, intent.detail]))
+    first = diffs[0] if diffs else None
+    return Approval(call.id, intent.title, call.tool.kind, call.arguments, paths, first, detail, always, (*diffs[1:],))
 
 
 def _refuse(call: Call, message: str) -> NoReturn:

@@ -69,7 +69,7 @@ class Observations:
                 self._start_step()
             case FileChanged(by=None, after=str(after)) as change:
                 self._changed(change, after)
-            case FileForgotten(file=file):
+            case FileForgotten(file=file) | FileChanged(by=None, file=file):  # the model itself deleted it
                 self.seen.pop((None, file), None)
             case HistoryReplaced(first=first, last=last):
                 self._forget(range(first, last + 1))

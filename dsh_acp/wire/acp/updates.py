@@ -26,7 +26,7 @@ def text_content(markdown: str) -> Json:
 
 
 def approval_content(approval: Approval) -> list[Json]:
-    diff = [_diff_content(approval.diff.trimmed(WHOLE_APPROVAL))] if approval.diff else []
+    diff = [_diff_content(each.trimmed(WHOLE_APPROVAL)) for each in approval.diffs]
     return diff + ([text_content(approval.detail)] if approval.detail else [])
 
 

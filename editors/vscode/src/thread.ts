@@ -72,10 +72,11 @@ export class Thread {
     const index = this.calls.get(toolCallId) ?? this.add({ type: "call", title: "", status: "pending", text: "" });
     this.calls.set(toolCallId, index);
     const call = this.items[index] as Call;
-    const diff = content?.find((each) => each.type === "diff");
+    const [diff, ...others] = content?.filter((each) => each.type === "diff") ?? [];
     if (diff) this.diffs.set(index, diff);
     else if (status === "failed") this.diffs.delete(index);
     const texts = content?.flatMap((each) => (each.type === "content" ? [textOf(each.content)] : []));
+    texts?.push(...others.map(asText)); // the diff editor holds one file, and a patch has several
     this.amend(index, {
       title: title ?? call.title,
       status: status ?? call.status,
@@ -99,6 +100,24 @@ export function nameOf(block: acp.ContentBlock): string {
   const [, name = "", first, last] = /([^/#]*)(?:#L(\d+):(\d+))?$/.exec(uri) ?? [];
   const lines = first ? `:${first}${last === first ? "" : `-${last}`}` : "";
   return unescape(name) + lines;
+}
+
+/** Shows the lines from the first that differs to the last, as a block of Markdown. */
+function asText({ path, oldText, newText }: acp.Diff): string {
+  const before = oldText ? oldText.split("\n") : [];
+  const after = newText ? newText.split("\n") : [];
+  while (before.length && before.at(-1) === after.at(-1)) {
+    before.pop();
+    after.pop();
+  }
+  let start = 0;
+  while (start < before.length && before[start] === after[start]) start++;
+  const removed = before.slice(start).map((line) => `-${line}`);
+  const added = after.slice(start).map((line) => `+${line}`);
+  const body = [`@@ ${path}:${start + 1}`, ...removed, ...added].join("\n");
+  let fence = "```";
+  while (body.includes(fence)) fence += fence;
+  return `${fence}diff\n${body}\n${fence}`;
 }
 
 function textOf(block: acp.ContentBlock): string {

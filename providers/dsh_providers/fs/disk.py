@@ -39,6 +39,12 @@ class Disk:
     def remove(self, path: str) -> None:
         os.unlink(path)
 
+    def mode(self, path: str) -> int:
+        return os.stat(path).st_mode & 0o777
+
+    def set_mode(self, path: str, mode: int) -> None:
+        os.chmod(path, mode)
+
     def list(self, path: str) -> list[str]:
         with os.scandir(path) as entries:
             return sorted(entry.name + "/" * _is_folder(entry) for entry in entries)

@@ -38,6 +38,12 @@ class LocalFs:
     async def remove(self, path: str) -> None:
         self._disk.remove(path)
 
+    async def mode(self, path: str) -> int:
+        return self._disk.mode(path)
+
+    async def set_mode(self, path: str, mode: int) -> None:
+        self._disk.set_mode(path, mode)
+
     async def list(self, path: str) -> list[str]:
         return self._disk.list(path)
 

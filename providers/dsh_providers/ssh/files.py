@@ -50,6 +50,12 @@ class RemoteFs:
     async def remove(self, path: str) -> None:
         await self._host.call("fs", "remove", path)
 
+    async def mode(self, path: str) -> int:
+        return cast(int, await self._host.query("fs", "mode", path))
+
+    async def set_mode(self, path: str, mode: int) -> None:
+        await self._host.query("fs", "set_mode", path, mode)
+
     async def list(self, path: str) -> list[str]:
         return cast(list[str], await self._host.query("fs", "list", path))
 

@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple
 from dsh_acp.agent.tools import Call, Intent, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.seams.documents import DOCUMENTS, Change, Document, Saved
+from dsh_acp.session.events import DiffView
 from dsh_acp.text.diff import diff_text, hunks
 from dsh_acp.text.excerpts import head_and_tail
 from dsh_acp.text.lines import plain
@@ -104,14 +105,17 @@ class Edited(NamedTuple):
     cells: list[int] | None = None  # in a notebook
 
     def places(self) -> str:
-        if self.cells is not None:
-            return _enumerated(", in cell", self.cells)
-        starts = []
-        shift = 1
-        for hunk in hunks(self.before.split("\n"), self.text.split("\n")):
-            starts.append(hunk.start + shift)
-            shift += len(hunk.lines) - (hunk.end - hunk.start)
-        return _enumerated(", at line", starts)
+        return changed_lines(self.before, self.text) if self.cells is None else _enumerated(" in cell", self.cells)
+
+
+def changed_lines(before: str, after: str) -> str:
+    """Say on which lines of the new text the changes start."""
+    starts = []
+    shift = 1
+    for hunk in hunks(before.split("\n"), after.split("\n")):
+        starts.append(hunk.start + shift)
+        shift += len(hunk.lines) - (hunk.end - hunk.start)
+    return _enumerated(" at line", starts)
 
 
 def _enumerated(noun: str, numbers: list[int]) -> str:
@@ -169,5 +173,5 @@ def report(call: Call, change: Change, saved: Saved, details: str = "") -> Resul
             " The saved text differs from yours, through the user's typing or a formatter. Keep these differences:\n"
             + head_and_tail(surprise, 6000)
         )
-    diff = {"path": path, "before": saved.before.version, "after": saved.after.version}
+    diff: DiffView = {"path": path, "before": saved.before.version, "after": saved.after.version}
     return Result(text, value=saved, view={"diff": diff} if diff["after"] else None)

@@ -11,7 +11,7 @@ import anyio
 from pygls.exceptions import JsonRpcException
 
 from dsh_acp.errors import DshError, ToolError
-from dsh_acp.kernel import Context, task_group
+from dsh_acp.kernel import Context, Signal, task_group
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.sandbox import SANDBOX, Confined, Confinement
 from dsh_acp.seams.subprocess import SUBPROCESS, Process
@@ -35,16 +35,21 @@ class Server:
         self.name, self.failure = name, ""
         self._session: Session | None = None
         self._failures = 0
-        self._wanted, self._started, self._ended, self._turn = anyio.Event(), anyio.Event(), anyio.Event(), anyio.Lock()
+        self._wanted = False
+        self._runs = 0  # that have ended
+        self._changed = Signal()
+        self._turn = anyio.Lock()
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         """The running server, for one caller at a time. A caller that gives up leaves it starting."""
         async with self._turn:
+            run = self._runs
             if self._session is None and self._failures < MAX_FAILURES:
-                self._wanted.set()
-                await self._started.wait()
-            session, ended = self._session, self._ended
+                self._wanted = True
+                self._changed.notify()
+                await self._changed.until(lambda: self._session or self._runs > run)
+            session = self._session
             if session is None:
                 raise self._down()
             try:
@@ -52,7 +57,7 @@ class Server:
             except JsonRpcException as error:
                 if not session.connection.closed:
                     raise ToolError("LSP_FAILED", f"{self.name} says: {error.message}") from None
-                await ended.wait()
+                await self._changed.until(lambda: self._runs > run)
                 raise self._down() from None
             except (AttributeError, LookupError, TypeError) as error:
                 raise ToolError("LSP_FAILED", f"{self.name} sent a malformed answer ({error!r}).") from None
@@ -60,15 +65,16 @@ class Server:
 
     async def run(self) -> None:
         while True:
-            await self._wanted.wait()
+            await self._changed.until(lambda: self._wanted)
             try:
                 self.failure = await self._run_once()
             except (OSError, DshError, JsonRpcException) as error:
                 self.failure = f"could not be started: {error}"
-            self._session, self._failures = None, self._failures + 1
-            self._started.set()
-            self._ended.set()
-            self._wanted, self._started, self._ended = anyio.Event(), anyio.Event(), anyio.Event()
+            self._session = None
+            self._wanted = False
+            self._failures += 1
+            self._runs += 1
+            self._changed.notify()
 
     def _down(self) -> ToolError:
         return ToolError("LSP_UNAVAILABLE", f"The language server {self.name} {self.failure}")
@@ -95,7 +101,7 @@ class Server:
                     raise
             else:
                 self._session = session
-                self._started.set()
+                self._changed.notify()
 
         session = Session(Connection(process.read, outbox.send_nowait), self._config, self._roots)
         drained = anyio.Event()

@@ -16,6 +16,7 @@ from pygls.uris import to_fs_path
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.errors import ToolError
+from dsh_acp.kernel import Signal
 from dsh_acp.seams.documents import Documents, Location
 from dsh_acp.text.encoding import Json
 from dsh_acp.wire.lsp.connection import Connection
@@ -24,7 +25,7 @@ from dsh_acp.workspace.files import read_document
 
 from .config import ServerConfig
 
-MOST_OPEN = 20  # files; the one that was used longest ago is closed
+MAX_OPEN = 20  # files; the one that was used longest ago is closed
 QUIET = 0.3  # seconds without news after which pushed diagnostics count as whole: some servers send them in parts
 BUSY = (LSPErrorCodes.ContentModified, LSPErrorCodes.ServerCancelled)
 CAPABILITIES = {
@@ -53,7 +54,9 @@ class Session:
     def __init__(self, connection: Connection, config: ServerConfig, roots: tuple[str, ...]) -> None:
         self.connection, self._config = connection, config
         self._folders = [{"uri": _uri(root), "name": posixpath.basename(root)} for root in roots]
-        self._capabilities, self._versions, self._news = Json(), itertools.count(1), anyio.Event()
+        self._capabilities = Json()
+        self._versions = itertools.count(1)
+        self._news = Signal()
         self._stirred = 0.0  # when a text or its diagnostics last changed
         self.shown: dict[str, Shown] = {}  # by real path, the most recently used last
 
@@ -74,7 +77,7 @@ class Session:
                 types.WORKSPACE_DIAGNOSTIC_REFRESH: acknowledge,
             }
         )
-        self._news.set()
+        self._news.notify()
 
     async def initialize(self) -> None:
         params = {
@@ -109,7 +112,7 @@ class Session:
         else:
             item |= {"languageId": self._config.language_of(location.path), "text": text.string}
             self.connection.notify(types.TEXT_DOCUMENT_DID_OPEN, {"textDocument": item})
-        if len(self.shown) > MOST_OPEN:
+        if len(self.shown) > MAX_OPEN:
             self._hide(next(iter(self.shown)))
         return text
 
@@ -164,8 +167,7 @@ class Session:
         shown = self.shown.get(to_fs_path(params["uri"]) or "")
         if shown and params.get("version") in (None, shown.version):
             shown.pushed, self._stirred = list(params["diagnostics"]), anyio.current_time()
-            self._news.set()
-            self._news = anyio.Event()
+            self._news.notify()
 
     def _setting(self, item: Json) -> object:
         value: object = self._config.settings

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.tools import Call, Tool
+from dsh_acp.session.events import McpToolsLoaded
 from dsh_acp.session.log import Event
 from dsh_acp.text.encoding import Json, to_json
 from dsh_acp.text.excerpts import first_line
 from dsh_acp.text.ranking import query_words, scores
 
-LOADED = "mcp/loaded"
 MAX_FOUND = 5  # tools that one search loads
 MAX_LOADED = 30  # past this, the tool that was found longest ago leaves the request
 MAX_NAMED = 20  # further matches that a search names
@@ -23,8 +23,8 @@ class Loaded:
         self.names: list[str] = []
 
     def apply(self, event: Event) -> None:
-        if event.type == LOADED:
-            found = event.data["tools"]
+        if isinstance(event.payload, McpToolsLoaded):
+            found = event.payload.tools
             self.names = [*(name for name in self.names if name not in found), *found][-MAX_LOADED:]
 
 
@@ -65,7 +65,7 @@ class DeferredTools:
             return "No tool matches. Try other words, or a server's name."
         named = [tool for tool in matches if tool.name.casefold() in words]
         found = named[:MAX_LOADED] or matches[:MAX_FOUND]
-        call.agent.session.append(LOADED, tools=[tool.name for tool in found])
+        call.agent.session.log(McpToolsLoaded(tools=[tool.name for tool in found]))
         lines = ["You can now call:", *(f"- {tool.name}: {first_line(tool.description, 200)}" for tool in found)]
         if not named and (others := matches[MAX_FOUND:][:MAX_NAMED]):
             lines.append(f"Search for one of these by name to load it too: {', '.join(tool.name for tool in others)}")

@@ -8,6 +8,7 @@ from functools import partial
 
 import anyio
 
+from dsh_acp.agent import order
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import REQUEST, Header
 from dsh_acp.agent.tools import TOOLS, Call, Intent, Result, Tool
@@ -72,7 +73,7 @@ class Hub:
                 header = header._replace(tools=[each.spec for each in ctx[TOOLS].all()])
             return await next(header._replace(tools=deferred.offered(header.agent, header.tools)))
 
-        ctx.on(REQUEST, offer, order=-500)  # outside those that narrow the list
+        ctx.on(REQUEST, offer, order=order.Request.OFFER_TOOLS)
 
     async def _wait(self) -> None:
         if self._waited:

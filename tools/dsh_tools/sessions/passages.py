@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dsh_acp.session.content import text_of, typed_text
+from dsh_acp.session.events import AssistantMessage, CallAnnounced, CallFinished
 from dsh_acp.session.folds import prompt_of
 from dsh_acp.session.log import Event, Session
 
@@ -34,13 +35,13 @@ def passages_of(session: Session, *, with_contents: bool) -> list[Passage]:
 def _said(event: Event, with_contents: bool) -> tuple[str, str]:
     if (content := prompt_of(event)) is not None:
         return "user", text_of(content) if with_contents else typed_text(content)
-    match event.type:
-        case "assistant/message":
-            return "assistant", event.data.get("text", "")
-        case "tool/call" if not event.data["name"].startswith("session_"):
-            return "call", event.data["title"]
-        case "tool/result" if with_contents:
-            return "result", event.data["text"]
+    match event.payload:
+        case AssistantMessage(text=text):
+            return "assistant", text
+        case CallAnnounced(name=name, title=title) if not name.startswith("session_"):
+            return "call", title
+        case CallFinished(text=text) if with_contents:
+            return "result", text
     return "", ""
 
 

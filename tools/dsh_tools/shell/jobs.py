@@ -11,6 +11,7 @@ from dsh_acp.agent.per_agent import PerAgent
 from dsh_acp.agent.tools import TOOLS, Call, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Effect, Key, Positive, plugin
+from dsh_acp.session.events import JobStarted
 from dsh_acp.session.folds import Counts
 from dsh_acp.text.excerpts import first_line
 
@@ -70,7 +71,8 @@ class Jobs:
 
     def adopt(self, agent: Agent, command: Command) -> str:
         """Look after a command until it ends, or its agent does. Returns the job's id."""
-        job, jobs = Job(f"job-{agent.session.fold(Counts).by_type['job/start'] + 1}", command), self.of(agent)
+        job = Job(f"job-{agent.session.fold(Counts).by_type[JobStarted.type] + 1}", command)
+        jobs = self.of(agent)
 
         async def run() -> None:
             job.killed = True  # unless it ends by itself
@@ -83,7 +85,7 @@ class Jobs:
                 job.ended.set()
 
         job.task = self._ctx.within(agent.scope).spawn(job.id, run)
-        agent.session.append("job/start", job=job.id)
+        agent.session.log(JobStarted(job=job.id))
         jobs[job.id] = job
         if len(jobs) > MAX_KEPT:
             del jobs[next(each.id for each in jobs.values() if each.ended.is_set())]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import anyio
 
+from dsh_acp.agent import order
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.commands import COMMANDS, Command
 from dsh_acp.agent.events import FREE_TO_READ, OPENED, PRE_STEP, Step
@@ -86,7 +87,7 @@ def apply(ctx: Context) -> None:
         skills = of_agent[agent] = inherited or Skills(own, Catalogue(own, agent))
         own.on(FREE_TO_READ, lambda path: skills.catalogue.holds(path) or None)
         if not inherited:
-            own.on(PRE_STEP, skills.before_step, order=-200)  # before a command is looked up
+            own.on(PRE_STEP, skills.before_step, order=order.PreStep.DISCOVER)
             await skills.refresh()
             own.spawn("watch skills", skills.watch)
 

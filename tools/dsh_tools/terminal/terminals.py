@@ -11,6 +11,7 @@ from dsh_acp.agent.per_agent import PerAgent
 from dsh_acp.agent.tools import Call, Result
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Effect, Key
+from dsh_acp.session.events import TerminalOpened
 from dsh_acp.session.folds import Counts
 from dsh_acp.text.excerpts import first_line
 from dsh_tools.shell.command import SHOWN_LIVE, Command
@@ -100,10 +101,10 @@ class Terminals:
 
     def adopt(self, call: Call, command: Command) -> Terminal:
         agent = call.agent
-        terminal = Terminal(f"terminal-{agent.session.fold(Counts).by_type['terminal/open'] + 1}", command)
+        terminal = Terminal(f"terminal-{agent.session.fold(Counts).by_type[TerminalOpened.type] + 1}", command)
         self.of(agent)[terminal.id] = terminal
         terminal.task = self._ctx.within(agent.scope).spawn(terminal.id, terminal.follow)
-        agent.session.append("terminal/open", terminal=terminal.id)
+        agent.session.log(TerminalOpened(terminal=terminal.id))
         return terminal
 
 
