@@ -144,3 +144,10 @@ def test_cells_are_added_deleted_and_retyped(dsh, minor):
 def test_a_broken_notebook_is_text(dsh):
     dsh.file("a.ipynb", '{"cells": [\n<<<<<<< HEAD\n')
     assert dsh.start().play(read("a.ipynb")).results == ['1\t{"cells": [\n2\t<<<<<<< HEAD']
+
+
+def test_a_line_that_grep_gave_leads_to_its_cell(dsh):
+    notebook(dsh)
+    chat = dsh.start()
+    line = int(chat.play(call("grep", pattern="plot")).results[0].split(":")[1])
+    assert chat.play(read("a.ipynb", offset=line)).results[0].startswith("<cell 2 code>")

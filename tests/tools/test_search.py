@@ -99,8 +99,8 @@ def test_a_catastrophic_pattern_ends(dsh, search, monkeypatch):
 def test_context_shows_each_line_once_and_marks_gaps(dsh, search):
     dsh.file("a", "1\r\nhit\r\n3\r\nhit\r\n5\r\n6\r\n7\r\nhit")
     dsh.file("b", "hit\n2\n")
-    in_a = ["a-1-1", "a:2:hit", "a-3-3", "a:4:hit", "a-5-5", "--", "a-7-7", "a:8:hit"]
-    assert search("grep", "hit", context=1) == [*in_a, "--", "b:1:hit", "b-2-2"]
+    in_a = ["1-1", "a:2:hit", "3-3", "a:4:hit", "5-5", "--", "7-7", "a:8:hit"]
+    assert search("grep", "hit", context=1) == [*in_a, "--", "b:1:hit", "2-2"]
 
 
 def test_case_and_fixed_strings(dsh, search):

@@ -18,6 +18,7 @@ from dsh_acp.kernel import Context, plugin, task_group
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.subprocess import SUBPROCESS, Withholding
 from dsh_acp.session.history import History
+from dsh_acp.text.encoding import from_json
 
 TOPIC = "project"
 TIMEOUT = 1.5  # seconds; what is known by then is told
@@ -26,6 +27,7 @@ MAX_CHANGES = 20
 MAX_WITHHELD = 20
 MAX_NAMES = 40  # at the top of the map
 MAP_CHARACTERS = 1500
+SECONDARY = r"(?i)(^|/)_*(docs?|examples?|samples?|tests?|spec|fixtures|vendor|third_party|assets)_*/"
 DIVIDER = "\n\0"
 
 # Prints sections, the slowest last. It runs outside the sandbox, and a command inside can write .git/config, so git
@@ -106,7 +108,7 @@ def _describe_git(found: dict[str, list[str]]) -> list[str]:
 
 
 def project_map(paths: list[str]) -> list[str]:
-    """Name what is at the top, then open the largest and shallowest folders while there is room."""
+    """Name what is at the top, then open folders while there is room: source before tests, and large before small."""
     entries: dict[str, Counter[str]] = {}  # for each folder, how many files each of its entries stands for
     for path in dict.fromkeys(paths):
         folder = ""
@@ -130,8 +132,11 @@ def project_map(paths: list[str]) -> list[str]:
     lines = {"": line("", MAX_NAMES)}
     room = MAP_CHARACTERS - len(lines[""])
     visible = [folder for folder in entries if folder and not re.search(r"(^|/)\.", folder)]
-    for folder in sorted(visible, key=lambda folder: (-sizes[folder] / folder.count("/"), folder)):
-        text = line(folder, MAX_NAMES // 2)
+    secondary = {folder for folder in visible if re.search(SECONDARY, folder)}
+    for folder in sorted(visible, key=lambda folder: (folder in secondary, -sizes[folder] / folder.count("/"))):
+        if folder in secondary and folder.count("/") > 1:
+            continue
+        text = line(folder, 6 if folder in secondary else MAX_NAMES // 2)
         if len(text) <= room:
             lines[folder] = text
             room -= len(text)
@@ -144,6 +149,17 @@ async def _describe_files(ctx: Context, agent: Agent, found: dict[str, list[str]
     with suppress(OSError):
         names = await ctx[FS].list(agent.workspace.real_roots[0])
         return [f"Files: {_listed([name for name in names if name != '.git/'], MAX_NAMES) or 'none'}"]
+    return []
+
+
+async def _describe_scripts(ctx: Context, agent: Agent) -> list[str]:
+    fs = ctx[FS]
+    cwd = agent.workspace.real_roots[0]
+    with suppress(OSError, ValueError):
+        match from_json((await fs.read(f"{cwd}/package.json", 0, MAX_OUTPUT)).decode("utf-8-sig")):
+            case {"scripts": dict(scripts)} if scripts:
+                missing = "" if await fs.stat(f"{cwd}/node_modules") else " There is no node_modules here."
+                return [f"Scripts in package.json: {_listed(list(scripts), MAX_NAMES // 2)}.{missing}"]
     return []
 
 
@@ -172,6 +188,7 @@ def apply(ctx: Context) -> None:
         found = _sections(output)
         lines = [
             *_describe_machine(found),
+            *await _describe_scripts(ctx, agent),
             *await _describe_withheld(ctx),
             *_describe_git(found),
             *await _describe_files(ctx, agent, found),

@@ -81,6 +81,10 @@ def _page_of_text(document: Document, offset: int, count: int) -> Result:
 def _page_of_notebook(document: Document, notebook: Notebook, offset: int, count: int) -> Result:
     """In a notebook, `offset` and `count` are in cells."""
     total = len(notebook.cells)
+    json_lines = lines_of(document.text or "")
+    if total < offset <= len(json_lines):  # a line that grep gave
+        cells_so_far = sum(1 for line in json_lines[:offset] if line.lstrip().startswith('"cell_type":'))
+        offset = min(max(cells_so_far, 1), max(total, 1))
     if offset > max(total, 1):
         raise ToolError("FS_BAD_OFFSET", f"The notebook has {total} cells, and offset counts cells. Use a lower one.")
     numbers = range(offset, min(offset + count, total + 1))

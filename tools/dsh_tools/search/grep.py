@@ -111,9 +111,9 @@ class Grep:
         return shown_path(self._call, self._place.path, file if self._is_folder else "")
 
     def _format(self, line: Line) -> str:
-        mark = ":" if line.matches else "-"
+        """Only a match carries its path, which would else be a third of the tokens."""
         text = line.text if len(line.text) <= MAX_COLUMNS else line.text[:MAX_COLUMNS] + "…"
-        return f"{self._name(line.path)}{mark}{line.number}{mark}{text}"
+        return f"{self._name(line.path)}:{line.number}:{text}" if line.matches else f"{line.number}-{text}"
 
 
 def _is_within(line: Line, other: Line, distance: int) -> bool:
