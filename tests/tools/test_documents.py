@@ -151,3 +151,11 @@ def test_a_line_that_grep_gave_leads_to_its_cell(dsh):
     chat = dsh.start()
     line = int(chat.play(call("grep", pattern="plot")).results[0].split(":")[1])
     assert chat.play(read("a.ipynb", offset=line)).results[0].startswith("<cell 2 code>")
+
+
+def test_a_notebook_keeps_its_bom_and_line_ends(dsh):
+    path = notebook(dsh)
+    before = b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n")
+    path.write_bytes(before)
+    dsh.start().play(read("a.ipynb"), edit("a.ipynb", ('"a"\nplot(1)', '"a"\nplot(2)')))
+    assert path.read_bytes() == before.replace(b"plot(1)", b"plot(2)")

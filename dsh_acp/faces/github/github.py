@@ -2,6 +2,7 @@
 
 from dsh_acp.errors import DshError
 from dsh_acp.text.excerpts import head_and_tail
+from dsh_acp.text.secrets import masked
 from dsh_acp.wire.http_client import httpx, new_client
 
 from .pulls import Pull
@@ -18,8 +19,8 @@ async def post_review(api: str, token: str, pull: Pull, text: str) -> None:
     try:
         async with new_client(url, DEADLINE) as client:
             response = await client.post(url, json=body, headers=headers)
-        problem = "" if response.is_success else f"{response.status_code} {response.text.replace(token, '***')[:300]}"
+        problem = "" if response.is_success else f"{response.status_code} {masked(response.text, [token])[:300]}"
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        problem = f"{type(error).__name__} {error}".replace(token, "***")
+        problem = masked(f"{type(error).__name__} {error}", [token])
     if problem:
         raise DshError(f"It is stored, but GitHub did not take it: {problem}")

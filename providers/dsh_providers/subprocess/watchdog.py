@@ -13,7 +13,7 @@ import sys
 import time
 
 GRACE = 0.3  # seconds between SIGTERM and SIGKILL, in which git, for one, removes its locks
-PATIENCE = 2  # seconds, for what cannot be killed
+KILL_TIMEOUT = 2  # seconds, for what cannot be killed
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -83,7 +83,7 @@ class Watchdog:
 
     def kill_all(self) -> None:
         started, known = time.monotonic(), set[int]()
-        while self.reap() and (waited := time.monotonic() - started) < PATIENCE:
+        while self.reap() and (waited := time.monotonic() - started) < KILL_TIMEOUT:
             if not known or waited > GRACE:
                 number = signal.SIGKILL if known else signal.SIGTERM
                 known = _descendants() if sys.platform == "linux" else known | _descendants() | {-self.child}

@@ -74,3 +74,13 @@ def test_a_language_server(dsh, chat, monkeypatch):
     dsh.file("a.py", "def total(): ...\ntotal()\n")
     asking = call("lsp", operation="definition", file_path="a.py", symbol="total", line=2)
     assert chat.play(asking).results == ["a.py:1:5: def total(): ..."]
+
+
+def test_a_patch_moves_a_script_and_undo_brings_it_back(dsh, chat):
+    old, new = dsh.file("a.sh", "true\r\n"), dsh.workspace / "bin/b.sh"
+    old.chmod(0o750)
+    move = "*** Begin Patch\n*** Update File: a.sh\n*** Move to: bin/b.sh\n*** End Patch"
+    chat.play(call("read", file_path="a.sh"), call("apply_patch", input=move))
+    assert (new.read_bytes(), new.stat().st_mode & 0o777, old.exists()) == (b"true\r\n", 0o750, False)
+    chat.prompt("/undo")
+    assert (old.read_bytes(), old.stat().st_mode & 0o777, new.exists()) == (b"true\r\n", 0o750, False)

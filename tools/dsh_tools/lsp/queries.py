@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from .session import Session
 
 Operation = Literal["definition", "references", "hover", "symbols", "diagnostics"]
-MOST_PLACES, MOST_LINES = 100, 500
+MAX_PLACES = 100
+MAX_LINES = 500
 DESCRIPTION = (
     "Ask a language server about a file ({}). definition, references and hover need symbol. symbols outlines the file, "
     "or with symbol searches the project. diagnostics lists the file's errors and warnings."
@@ -65,14 +66,14 @@ class Query:
             case "diagnostics":
                 found = await session.diagnostics(self._place)
                 found = sorted(found, key=lambda each: (severity(each), each["range"]["start"]["line"]))
-                return listed([diagnostic_line(self._name, text, each) for each in found], MOST_PLACES)
+                return listed([diagnostic_line(self._name, text, each) for each in found], MAX_PLACES)
             case "symbols" if self._symbol and session.offers("workspaceSymbol"):
                 found = await session.ask("workspace/symbol", None, query=self._symbol) or []
-                lines = [f"{symbol_name(each)}: {await self._where(each['location'])}" for each in found[:MOST_PLACES]]
-                return listed(lines, MOST_PLACES, len(found))
+                lines = [f"{symbol_name(each)}: {await self._where(each['location'])}" for each in found[:MAX_PLACES]]
+                return listed(lines, MAX_PLACES, len(found))
             case "symbols" if not self._symbol and session.offers("documentSymbol"):
                 found = await session.ask("textDocument/documentSymbol", self._place) or []
-                return listed(list(outline(found)), MOST_LINES)
+                return listed(list(outline(found)), MAX_LINES)
             case "hover" if session.offers("hover"):
                 hover = await session.ask("textDocument/hover", self._place, position=self._position(text))
                 return hover_text(hover and hover["contents"])
@@ -80,7 +81,7 @@ class Query:
                 more = {"context": {"includeDeclaration": True}} if feature == "references" else {}
                 one = await session.ask(f"textDocument/{feature}", self._place, position=self._position(text), **more)
                 found = [one] if isinstance(one, dict) else one or []
-                return listed([await self._where(each) for each in found[:MOST_PLACES]], MOST_PLACES, len(found))
+                return listed([await self._where(each) for each in found[:MAX_PLACES]], MAX_PLACES, len(found))
         return None
 
     def _position(self, text: Text) -> Json:
