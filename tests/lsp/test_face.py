@@ -141,7 +141,9 @@ async def test_an_approved_edit_lands_in_the_unsaved_buffer(editor, desk, encodi
     assert await editor.prompt(READ, EDIT) == "Done."
     assert editor.texts[uri] == '#\f\r\ns = "\u2028\f😀é"; a = 2\r\n' and editor.edits == ["2"]
     assert '+s = "\\u2028\\x0c😀é"; a = 2' in editor.requests[0].message
-    assert (desk.workspace / "a.py").read_text() == "old\n" and editor.told("tool")[-1] == "Changed a.py."
+    assert (desk.workspace / "a.py").read_text() == "old\n" and editor.told("tool")[-1].startswith(
+        "Changed a.py. Made 1"
+    )
     (reports,) = editor.client.progress_reports.values()
     assert [each.message for each in reports] == ["Go.", "Read a.py", "Edit a.py", None] and reports[0].cancellable
     assert "Changed" not in await editor.prompt(arguments=["/undo"]) and editor.texts[uri].endswith("a = 1\r\n")
@@ -170,7 +172,10 @@ async def test_an_editor_that_is_slow_to_report_an_edit_is_believed(editor):
     await editor.start(capabilities=None)
     uri, editor.echoes = editor.open("a.py", "a = 1\n"), False
     await editor.prompt(READ, EDIT, READ)
-    assert editor.texts[uri] == "a = 2\n" and editor.told("tool")[1:] == ["Changed a.py.", "1\ta = 2"]
+    assert editor.texts[uri] == "a = 2\n" and editor.told("tool")[1:] == [
+        "Changed a.py. Made 1 replacement, at line 1.",
+        "1\ta = 2",
+    ]
 
 
 async def test_which_files_go_to_the_disk(editor, desk):
@@ -218,7 +223,7 @@ async def test_with_no_dialog_an_approval_is_a_code_action(editor):
     first = await editor.actions(uri, span(0, 0))
     assert "-a = 1\n+a = 2" in editor.pages()[0] and list(first)[-2:] == ["Reject", "Stop"]
     await editor.execute(first["Stop"].command)
-    await until(lambda: editor.client.messages[-1].message == "Stopped.")
+    await until(lambda: editor.client.messages[-1].message == "The turn was stopped.")
     await editor.prompt(EDIT)
     await editor.execute(first["Allow"].command, *first["Allow"].arguments)
     second = await editor.actions(uri, span(0, 0))
@@ -287,7 +292,9 @@ async def test_cancelling_the_progress_stops_the_turn(editor, desk):
     await until(lambda: desk.server.requests and not desk.server.script)
     ((token, reports),) = editor.client.progress_reports.items()
     editor.client.window_work_done_progress_cancel(types.WorkDoneProgressCancelParams(token))
-    assert (await until(lambda: editor.client.messages))[0].message == "Stopped." and reports[-1].kind == "end"
+    assert (await until(lambda: editor.client.messages))[0].message == "The turn was stopped." and reports[
+        -1
+    ].kind == "end"
     release.set()
     assert await editor.prompt() == "Done."
 

@@ -83,7 +83,8 @@ def test_a_no_is_logged_and_closes_other_routes(dsh, decision):
     dsh.user.decision = decision
     turn = dsh.start().play(write("a.txt"))
     assert "by another route" in turn.results[0] and not (dsh.workspace / "a.txt").exists()
-    assert turn.data("approval/decision") == [{"id": turn.approvals[0].call_id, "decision": decision}]
+    face = {} if decision == "unattended" else {"face": "test"}
+    assert turn.data("approval/decision") == [{"id": turn.approvals[0].call_id, "decision": decision, **face}]
 
 
 def test_after_cancelled_the_rest_of_the_step_does_not_run(dsh):

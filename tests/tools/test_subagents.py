@@ -44,8 +44,8 @@ def test_a_child_has_its_own_log_and_hands_back_its_answer(dsh, tool, inherits):
     turn = talk.play(delegate("child-task", tool), call("read", file_path="a.txt"), say("child-answer"))
     assert turn.results == ["child-answer"] and "bulky-detail" not in text_of(dsh.model.requests[-1])
     assert ("parent-question" in text_of(dsh.model.requests[2])) == inherits
-    assert {each.parent for each in dsh.run(dsh.agents.store.list)} == {None, talk.id}
-    assert list(dsh.agents.live) == [talk.id]
+    assert {each.parent for each in dsh.run(dsh.host.store.list)} == {None, talk.id}
+    assert list(dsh.host.live) == [talk.id]
 
 
 def test_the_parents_undo_covers_what_a_child_wrote(dsh):

@@ -21,7 +21,7 @@ from dsh_acp.session.messages import ToolCall
 from dsh_acp.text.encoding import Json, from_json, to_json
 from dsh_acp.text.excerpts import first_line
 from dsh_acp.wire.framing import read_lines
-from dsh_tools.launching import launch
+from dsh_acp.workspace.launching import launch
 from dsh_tools.shell.output import Output
 
 AT_ONCE = 8

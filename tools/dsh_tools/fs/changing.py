@@ -7,12 +7,10 @@ from typing import Annotated, NamedTuple
 
 from dsh_acp.agent.tools import Call, Intent, Result, tool
 from dsh_acp.errors import ToolError
-from dsh_acp.seams.documents import DOCUMENTS, Change, Document, Saved
-from dsh_acp.session.events import DiffView
-from dsh_acp.text.diff import diff_text, hunks
-from dsh_acp.text.excerpts import head_and_tail
+from dsh_acp.seams.documents import Change, Document
+from dsh_acp.text.diff import hunks
 from dsh_acp.text.lines import plain
-from dsh_acp.workspace.files import read_document, save_change
+from dsh_acp.workspace.edits import open_document, save_edit
 from dsh_tools.lenient import Lenient
 
 from .matching import replaced
@@ -25,7 +23,7 @@ MAX_NAMED = 20  # places that a result lists
 @tool(kind="edit")
 async def write(call: Call, file_path: str, content: str) -> Result:
     """Create a file, or replace all of one that you have read in full. To change part of a file, use edit."""
-    return await _save(call)
+    return await save_edit(call)
 
 
 @write.intent
@@ -56,7 +54,7 @@ async def edit(
     assert call.intent.change
     outcome = _edited(call.intent.change.before, _replacements(old_string, new_string, replace_all, edits))
     noun = "replacement" if outcome.made == 1 else "replacements"
-    return await _save(call, f" Made {outcome.made} {noun}{outcome.places()}.")
+    return await save_edit(call, f" Made {outcome.made} {noun}{outcome.places()}.")
 
 
 @edit.intent
@@ -147,31 +145,3 @@ def _edited(document: Document, replacements: list[Replacement]) -> Edited:
         return Edited(document.text, text, count)
     saved, cells = notebook.with_sources(text)
     return Edited(document.text, saved, count, cells)
-
-
-async def open_document(call: Call, path: str) -> Document:
-    documents = call.ctx[DOCUMENTS]
-    return await read_document(call.agent, documents, await documents.locate(call.agent.workspace, path))
-
-
-async def _save(call: Call, details: str = "") -> Result:
-    change = call.intent.change
-    assert change
-    saved = await save_change(call.agent, call.ctx[DOCUMENTS], change, call.id)
-    return report(call, change, saved, details)
-
-
-def report(call: Call, change: Change, saved: Saved, details: str = "") -> Result:
-    """Tell the model and the editor what was saved."""
-    path = change.before.location.path
-    name = call.agent.workspace.shorten(path)
-    if change.after is None:
-        return Result(f"Deleted {name}.", value=saved)
-    text = f"{'Created' if saved.before.text is None else 'Changed'} {name}.{details}"
-    if surprise := diff_text(plain(change.after), saved.after.text or ""):
-        text += (
-            " The saved text differs from yours, through the user's typing or a formatter. Keep these differences:\n"
-            + head_and_tail(surprise, 6000)
-        )
-    diff: DiffView = {"path": path, "before": saved.before.version, "after": saved.after.version}
-    return Result(text, value=saved, view={"diff": diff} if diff["after"] else None)

@@ -11,7 +11,7 @@ from dsh_acp.kernel import Config, Context, Positive, plugin
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.text.excerpts import fenced, first_line
-from dsh_tools.launching import not_started
+from dsh_acp.workspace.launching import not_started
 
 from .command import SHOWN_LIVE, Command, start
 from .jobs import JOBS

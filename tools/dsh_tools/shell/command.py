@@ -10,7 +10,7 @@ import anyio
 from dsh_acp.agent.tools import Call, Result
 from dsh_acp.seams.sandbox import Confined, Confinement
 from dsh_acp.seams.subprocess import SUBPROCESS, Process, Wiring
-from dsh_tools.launching import confine
+from dsh_acp.workspace.launching import confine
 from dsh_tools.unsaved import unsaved_note
 
 from .output import Output

@@ -25,7 +25,7 @@ from dsh_acp.text.excerpts import fenced, first_line
 from dsh_acp.wire.acp import PROTOCOL_VERSION
 from dsh_acp.wire.jsonrpc import Peer, RpcError
 from dsh_acp.wire.stderr_tail import StderrTail
-from dsh_tools.launching import launch
+from dsh_acp.workspace.launching import launch
 
 from .team import with_stop_reason
 

@@ -14,7 +14,8 @@ from dsh_acp.agent.tools import TOOLS, Call, Intent, Result, tool
 from dsh_acp.kernel import Context, Next
 from dsh_acp.seams.documents import Change, Saved
 from dsh_acp.text.excerpts import first_line
-from dsh_tools.fs.changing import changed_lines, edit, report, write
+from dsh_acp.workspace.edits import report
+from dsh_tools.fs.changing import changed_lines, edit, write
 
 Outcome = tuple[Call, Result]
 
