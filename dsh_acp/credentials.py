@@ -1,5 +1,6 @@
 """API keys, by the name of their variable: from the environment, else from a file that its owner alone can read."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -9,6 +10,7 @@ from dsh_acp.home import write_private
 from dsh_acp.text.encoding import from_json, to_json
 
 FILE = "credentials.json"
+ATTACH_KEY_FILE = "attach.key"
 MAX_KEY = 16_384  # characters; a token that a gateway signs may have a few thousand
 OUR_SECRETS = "_API_KEY$|^DSH_|^AWS_BEARER_TOKEN_BEDROCK$"
 
@@ -48,6 +50,21 @@ def forget_keys(home: Path) -> None:
         (home / FILE).unlink(missing_ok=True)
     except OSError as error:
         raise DshError(f"Cannot delete {home / FILE}: {error.strerror}.") from None
+
+
+def attach_key(home: Path) -> bytes:
+    """Return the key by which the processes of one home know each other. The sandbox hides it, as it does API keys."""
+    path = home / ATTACH_KEY_FILE
+    if not path.exists():
+        draft = path.with_name(f".{os.urandom(4).hex()}.key")
+        write_private(draft, os.urandom(32).hex().encode())
+        with contextlib.suppress(FileExistsError):  # another process was first, and its key counts
+            os.link(draft, path)
+        draft.unlink()
+    key = path.read_bytes()
+    if len(key) < 32:
+        raise DshError(f"{path} is damaged. Delete it, and dsh makes a new one.")
+    return key
 
 
 def installer_environment() -> dict[str, str]:

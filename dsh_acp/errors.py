@@ -19,6 +19,10 @@ class StoreError(DshError):
     """A session's log cannot be read or written."""
 
 
+class SessionInUse(StoreError):
+    """Another process is the session's writer."""
+
+
 class Unreachable(DshError, ConnectionError):
     """The execution world cannot be reached. A tool takes it as any `OSError`, and elsewhere it ends the turn."""
 

@@ -50,7 +50,7 @@ class Agent:
         self._writer = writer
         self._flushing = anyio.Lock(fast_acquire=True)
         self._turn: anyio.CancelScope | None = None
-        self._stopped = Signal()
+        self._changed = Signal()
         session.on_append = lambda event: self.ctx.emit(APPENDED, (self, event))
 
     @property
@@ -116,7 +116,10 @@ class Agent:
         self._release([ticket for ticket in self.inbox.waiting if ticket.input.queued == queued])
 
     async def until_idle(self) -> None:
-        await self._stopped.until(lambda: not self.running)
+        await self._changed.until(lambda: not self.running)
+
+    async def until_stored(self) -> None:
+        await self._changed.until(lambda: self.stored)
 
     async def flush(self) -> None:
         """Make the log durable, or raise `StoreError`. What could not be written is kept for the next try."""
@@ -155,6 +158,7 @@ class Agent:
         except Exception as error:  # a plugin's store may raise anything
             raise StoreError(f"The session's log could not be written: {type(error).__name__}: {error}") from error
         self.stored += len(pending)
+        self._changed.notify()
 
     def _release(self, tickets: list[Ticket]) -> None:
         """Answer prompts that no turn has claimed."""
@@ -174,7 +178,7 @@ class Agent:
         finally:
             self._release(self.inbox.waiting)
             self.running = False
-            self._stopped.notify()
+            self._changed.notify()
 
     async def _take_turn(self) -> None:
         first_seq = self.session.log(TurnStarted()).seq

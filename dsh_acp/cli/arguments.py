@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from pathlib import Path
 
 from dsh_acp.errors import UsageError
@@ -15,15 +16,17 @@ COMMANDS = {
     "usage": "show tokens and cost by day, model and project",
     "doctor": "check the set-up, and say how to mend it",
     "setup": "configure zed, nvim or vscode",
-    "sessions": "list, show, search, export, verify, copy or delete conversations",
+    "sessions": "list, show, search, export, fork, verify, copy or delete conversations",
     "replay": "run a recorded session again, without a model",
     "eval": "run a benchmark with Harbor, or compare two patches",
     "plugin": "add, remove or list the plugins of a profile",
 }
-TURN_OPTIONS = ("task", "session", "mode", "model", "effort", "max_cost", "timeout", "json")
+TURN_OPTIONS = ("task", "session", "continue", "resume", "mode", "model", "effort", "max_cost", "timeout", "json")
+SCRIPT_OPTIONS = ("max_cost", "timeout", "json", "output_schema")
 SERVERS = ("acp", "lsp", "sdk", "sdk-minimal", "webhook")
 DESCRIPTION = """A coding agent that lives in your editor.
 
+  dsh                            chat in this folder
   dsh "Fix the failing test"     one turn in this folder
   git diff | dsh -               the task from stdin
   dsh --profile acp              serve an editor on stdio
@@ -38,7 +41,7 @@ EPILOG = """exit status:
 def profile_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="dsh", add_help=False, allow_abbrev=False)
     group = parser.add_argument_group("profile")
-    group.add_argument("--profile", metavar="NAME", help="acp, headless, lsp, sdk, sdk-minimal, webhook, or your own")
+    group.add_argument("--profile", metavar="NAME", help="acp, chat, headless, lsp, sdk, webhook, or another")
     group.add_argument(
         "--patch", metavar="FILE", type=_path, action="append", default=[], help="add a patch; repeatable"
     )
@@ -47,7 +50,8 @@ def profile_parser() -> argparse.ArgumentParser:
 
 def parse_run(arguments: list[str]) -> argparse.Namespace:
     parser = _run_parser()
-    if not arguments:
+    on_terminal = os.isatty(0) and os.isatty(1)
+    if not (arguments or on_terminal):
         parser.exit(UsageError.exit_status, parser.format_help())
     options, unknown = parser.parse_known_args(arguments)
     if unknown:
@@ -56,13 +60,20 @@ def parse_run(arguments: list[str]) -> argparse.Namespace:
     of_a_turn = [name.replace("_", "-") for name in TURN_OPTIONS if getattr(options, name)]
     if of_a_turn and options.profile in SERVERS:
         parser.error(f"the {of_a_turn[0]} option is for headless runs. See DSH_MODEL and DSH_PERMISSION_MODE.")
+    if options.profile is None:
+        chats = options.resume or (on_terminal and options.task is None and not options.dump_config)
+        options.profile = "chat" if chats else "headless"
+    if options.profile == "chat" and (of_a_script := [name for name in SCRIPT_OPTIONS if getattr(options, name)]):
+        parser.error(f"--{of_a_script[0].replace('_', '-')} is for one turn, so it needs a TASK.")
+    if options.resume and (options.task or options.profile == "headless"):
+        parser.error("--resume picks a session for the chat. With a TASK, use --session or --continue.")
     return options
 
 
 def _run_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="dsh",
-        usage="dsh [options] TASK\n       dsh --profile NAME [options]\n       dsh COMMAND ...",
+        usage="dsh [options] [TASK]\n       dsh --profile NAME [options]\n       dsh COMMAND ...",
         description=DESCRIPTION,
         epilog=EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -72,11 +83,15 @@ def _run_parser() -> argparse.ArgumentParser:
     parser.add_argument("task", metavar="TASK", nargs="?", help=argparse.SUPPRESS)
     parser.add_argument("--version", action="version", version=f"dsh {__version__}")
     parser.add_argument("--dump-config", action="store_true", help="print the composed rows, secrets masked, and exit")
-    turn = parser.add_argument_group("one turn")
-    turn.add_argument("--session", metavar="ID", help="go on with a stored conversation")
-    turn.add_argument("--mode", help="ask, workspace-write (the default), read-only, plan or danger-full-access")
+    turn = parser.add_argument_group("the chat, or one turn")
+    which = turn.add_mutually_exclusive_group()
+    which.add_argument("--session", metavar="ID", help="go on with a conversation; the start of its id is enough")
+    which.add_argument("--continue", action="store_true", help="go on with the newest conversation of this folder")
+    which.add_argument("--resume", action="store_true", help="pick a conversation of this folder for the chat")
+    turn.add_argument("--mode", help="ask, workspace-write, read-only, plan or danger-full-access")
     turn.add_argument("--model", metavar="P/M", help="provider/model, such as deepseek-official/deepseek-flash")
     turn.add_argument("--effort", metavar="LEVEL", type=str.lower, help="how much to reason, such as off, low or high")
+    turn = parser.add_argument_group("one turn")
     turn.add_argument("--max-cost", metavar="USD", type=_dollars, help="make no more requests once this much is spent")
     turn.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="cancel the turn after this long")
     turn.add_argument("--json", action="store_true", help="print each update and then the result, as JSON lines")

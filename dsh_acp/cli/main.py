@@ -9,12 +9,14 @@ import logging
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 import anyio
 
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.home import find_home
+from dsh_acp.host.sessions import HOST
 from dsh_acp.profiles.loader import boot, load_rows
 from dsh_acp.profiles.profile import Profile
 from dsh_acp.seams.face import FACES, Launch, run_faces
@@ -22,12 +24,8 @@ from dsh_acp.seams.face import FACES, Launch, run_faces
 from .arguments import parse_run, split_command
 
 INTERRUPTED = 130
-BOOTED = {
-    "login",
-    "models",
-    "sessions",
-    "usage",
-}  # these commands get the running profile; the others get its description
+# These commands get the running profile. The others get its description.
+BOOTED = {"login", "models", "sessions", "usage"}
 
 
 def main() -> NoReturn:
@@ -56,7 +54,7 @@ def _dispatch(arguments: list[str]) -> int:
         gc.enable()
         return anyio.run(_run_command, command, Profile(options.profile or "acp", find_home(), options.patch), rest)
     options = parse_run(arguments)
-    profile = Profile(options.profile or "headless", find_home(), options.patch)
+    profile = Profile(options.profile, find_home(), options.patch)
     stdin, stdout = _claim_stdio()
     if options.dump_config:
         return _dump_config(profile, stdout)
@@ -111,4 +109,7 @@ async def _run_face(profile: Profile, stdin: int, stdout: int, options: dict[str
         gc.freeze()
         gc.enable()
         status = await run_faces(faces, launch)
+        if host := ctx.get(HOST):  # before the plugins unload, which would take back what other clients have queued
+            with suppress(DshError):  # a log that cannot be written was reported by its turn
+                await host.close_all()
     return INTERRUPTED if signalled else status

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import NamedTuple
 
 import anyio
 
@@ -11,7 +12,7 @@ from dsh_acp.agent.events import OPENED
 from dsh_acp.agent.models import MODELS, Models
 from dsh_acp.agent.prompt import PROMPT
 from dsh_acp.agent.tools import TOOLS
-from dsh_acp.errors import DshError, SessionNotFound, UsageError
+from dsh_acp.errors import DshError, SessionClosed, SessionInUse, SessionNotFound, UsageError
 from dsh_acp.kernel import (
     REGISTRY_CHANGED,
     TASK_FAILED,
@@ -21,6 +22,7 @@ from dsh_acp.kernel import (
     Locks,
     Positive,
     Scope,
+    Serial,
     TaskFailure,
     plugin,
 )
@@ -36,6 +38,17 @@ from .attachment import Attachment, Client
 from .live import LiveSession
 from .local import LocalAttachment
 from .setup import Setup, find_settings, find_workspace
+
+
+class Joining(NamedTuple):
+    """Describes a client that wants a session which another process holds."""
+
+    session_id: str
+    setup: Setup
+    client: Client
+
+
+HELD_ELSEWHERE = Serial[Joining, Attachment]("host/held-elsewhere", "Return an attachment that leads to the holder.")
 
 
 class HostConfig(Config):
@@ -80,23 +93,25 @@ class Host:
     async def attach(
         self, session_id: str, setup: Setup, client: Client, *, replacing: Attachment | None = None
     ) -> Attachment:
-        """Attach to a session, and open it from the store unless it is live. A failure leaves a live one alone.
+        """Attach to a session: here if it is live, else from the store, or else in the process that holds it.
 
-        A client that attaches again names its old attachment. If that was alone on an idle session, the session is
-        opened anew, so that the new setup applies.
+        A failure leaves a live session alone. A client that attaches again names its old attachment. If that was alone
+        on an idle session, the session is opened anew, so that the new setup applies.
         """
-        workspace = await find_workspace(self._ctx[FS], setup)
-        async with self._locks.hold(session_id):
-            if live := self.live.get(session_id):
-                if live.agent.parent:
-                    raise UsageError("That session is a running subagent's. Open its parent.")
-                settings = find_settings(self.models, live.agent.session, setup)
-                if live.agent.running or live.attachments != [replacing]:
-                    live.agent.configure(**settings)
-                    return await self._join(live, client, replacing)
-                await self._close(live)
-            session, writer = await self.store.open(session_id)
-            return await self._start(session, writer, workspace, setup, client, stored=len(session.events))
+        try:
+            return await self._attach_here(session_id, setup, client, replacing)
+        except SessionInUse:
+            joining = Joining(session_id, setup, client)
+            if not setup.exclusive and (joined := await self._ctx.serial(HELD_ELSEWHERE, joining)):
+                return joined
+            raise
+
+    async def join(self, live: LiveSession, setup: Setup, client: Client) -> Attachment:
+        """Attach to a session that is live here, or raise `SessionClosed`."""
+        async with self._locks.hold(live.agent.id):
+            if live.agent.closed:
+                raise SessionClosed(live.agent.id)
+            return await self._join(live, setup, client, None)
 
     async def attach_or_create(
         self, session_id: str, setup: Setup, client: Client, *, replacing: Attachment | None = None
@@ -157,6 +172,21 @@ class Host:
             if live.agent.parent is None:
                 live.agent.notify(text, "warning")
 
+    async def _attach_here(
+        self, session_id: str, setup: Setup, client: Client, replacing: Attachment | None
+    ) -> LocalAttachment:
+        workspace = await find_workspace(self._ctx[FS], setup)
+        async with self._locks.hold(session_id):
+            if live := self.live.get(session_id):
+                if live.agent.parent:
+                    raise UsageError("That session is a running subagent's. Open its parent.")
+                if live.agent.running or live.attachments != [replacing]:
+                    return await self._join(live, setup, client, replacing)
+                find_settings(self.models, live.agent.session, setup)  # it fails now, or not at all
+                await self._close(live)
+            session, writer = await self.store.open(session_id)
+            return await self._start(session, writer, workspace, setup, client, stored=len(session.events))
+
     async def _start(
         self, session: Session, writer: Writer, workspace: Workspace, setup: Setup, client: Client, *, stored: int
     ) -> LocalAttachment:
@@ -191,7 +221,10 @@ class Host:
             raise
         return attachment
 
-    async def _join(self, live: LiveSession, client: Client, replacing: Attachment | None) -> LocalAttachment:
+    async def _join(
+        self, live: LiveSession, setup: Setup, client: Client, replacing: Attachment | None
+    ) -> LocalAttachment:
+        live.agent.configure(**find_settings(self.models, live.agent.session, setup))
         attachment = LocalAttachment(self, live, client)
         try:
             live.add(attachment)

@@ -29,6 +29,7 @@ class Setup(NamedTuple):
     mode: str | None = None
     model: str | None = None
     needs_key: bool = False  # refuse to open if the model has no key
+    exclusive: bool = False  # refuse to join another process, where `prepare` would not be called
     mcp_servers: Sequence[Json] = ()  # as ACP describes them; they may hold secrets, and are not logged
     started_by: Call | None = None  # for a subagent
     writer: Writer | None = None  # takes the log of a new session in place of the store

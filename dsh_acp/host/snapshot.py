@@ -30,16 +30,7 @@ class Subagents:
 async def take_snapshot(live: LiveSession, store: Store, since: int) -> Snapshot:
     """Return the view from a seq on. Nothing is awaited after the logs are at hand, so no update can slip by."""
     agent = live.agent
-    stored: dict[str, Session | None] = {}
-    while True:
-        logs = {child: log for child, log in stored.items() if log}
-        logs |= {child.agent.id: child.agent.session for child in live.subagents}
-        wanted = _descendants(agent.session, since, logs)
-        unread = [child for child in wanted if child not in logs and child not in stored]
-        if not unread:
-            break
-        for child in unread:
-            stored[child] = await _read_finished(store, child)
+    logs = await _subagents_logs(agent.session, since, store, live.subagents)
     thread = thread_of(agent.session, logs, since)
     for session in (live, *live.subagents):
         for item in session.narrator.open_items(session.agent.draft):
@@ -57,6 +48,27 @@ async def take_snapshot(live: LiveSession, store: Store, since: int) -> Snapshot
     )
 
 
+async def stored_snapshot(store: Store, state: Snapshot) -> Snapshot:
+    """Return the view of a session that no process holds, as the next to open it will find it."""
+    session = await _read_finished(store, state.session)
+    thread = thread_of(session, await _subagents_logs(session, 0, store, []))
+    return state._replace(items=thread.items, running=False)
+
+
+async def _subagents_logs(session: Session, since: int, store: Store, live: list[LiveSession]) -> dict[str, Session]:
+    stored: dict[str, Session] = {}
+    tried: set[str] = set()
+    while True:  # subagents start and end while others are read
+        logs = stored | {child.agent.id: child.agent.session for child in live}
+        unread = {child for child in _descendants(session, since, logs) if child not in logs} - tried
+        if not unread:
+            return logs
+        tried |= unread
+        for child in unread:
+            with suppress(DshError):  # a log that is lost costs only its own items
+                stored[child] = await _read_finished(store, child)
+
+
 def _descendants(session: Session, since: int, logs: dict[str, Session]) -> Iterator[str]:
     for seq, started in session.fold(Subagents).started:
         if seq >= since:
@@ -65,11 +77,9 @@ def _descendants(session: Session, since: int, logs: dict[str, Session]) -> Iter
                 yield from _descendants(logs[started.session], started.since, logs)
 
 
-async def _read_finished(store: Store, session_id: str) -> Session | None:
-    """Read a subagent's log, and close in memory what a kill left open. One that is lost costs only its own items."""
-    with suppress(DshError):
-        session = await store.read(session_id)
-        check(session)
-        repair(session)
-        return session
-    return None
+async def _read_finished(store: Store, session_id: str) -> Session:
+    """Read a log, and close in memory what a kill left open."""
+    session = await store.read(session_id)
+    check(session)
+    repair(session)
+    return session

@@ -211,7 +211,7 @@ class Snapshot(NamedTuple):
 Update = Item | Chunk | Removed | Running | Heading | Options | Meter | Commands | Notice | Snapshot
 
 ENDINGS: dict[Ending, str] = {
-    "cancelled": "The turn was stopped before its end.",
+    "cancelled": "The turn was stopped.",
     "interrupted": "The turn was cut short, because dsh ended.",
     "max_tokens": "The reply hit the output limit. Raise maxTokens in the model's row.",
     "max_turn_requests": "The turn used up its steps. Send another prompt, or raise maxSteps of agent-loop.",
@@ -253,6 +253,24 @@ class Thread:
         elif isinstance(update, Snapshot):
             self.session = update.session
             self.by_id = {item.id: item for item in update.items}
+
+
+def updated(state: Snapshot, update: Update) -> Snapshot:
+    """Return a snapshot with what an update changes of its state. Its items stay as they are."""
+    match update:
+        case Running(session=state.session):
+            return state._replace(running=True)
+        case EndItem(session=state.session):
+            return state._replace(running=False)
+        case Heading():
+            return state._replace(heading=update)
+        case Options():
+            return state._replace(options=update)
+        case Meter():
+            return state._replace(meter=update)
+        case Commands():
+            return state._replace(commands=update)
+    return state
 
 
 def is_queued(item: Item) -> bool:

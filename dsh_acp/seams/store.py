@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from dsh_acp.errors import StoreError
+from dsh_acp.errors import SessionInUse, StoreError
 from dsh_acp.kernel import Key
 from dsh_acp.session.log import FORMAT_VERSION, Event, Session
 from dsh_acp.text.encoding import Json
@@ -66,8 +66,9 @@ def session_from(records: Sequence[Json], source: str) -> Session:
         raise StoreError(f"{source} is not a session log, or is damaged. It was left as it is.") from None
 
 
-def in_use(session_id: str) -> StoreError:
-    return StoreError(f"Session {session_id} is open in another dsh process. Close it there, or fork it.")
+def in_use(session_id: str, holder: str = "") -> SessionInUse:
+    named = f" ({holder})" if holder else ""
+    return SessionInUse(f"Session {session_id} is open in another dsh process{named}. Close it there, or fork it.")
 
 
 def writer_closed(session_id: str) -> StoreError:

@@ -41,10 +41,11 @@ Handler = Callable[[Json], Awaitable[Json | Response | None]]
 
 
 class Peer:
-    """Handlers start in the order of their messages, and run side by side."""
+    """Sends requests and serves them. Handlers start in the order of their messages, and run side by side."""
 
     def __init__(self, read: Callable[[], Awaitable[bytes]], write: Callable[[bytes], object]) -> None:
-        self._read, self._write = read, write
+        self._read = read
+        self._write = write
         self._ids = itertools.count(1)
         self._asked: dict[int | str, Callable[[Json], None]] = {}
         self._serving: dict[int | str | None, anyio.CancelScope] = {}
@@ -53,8 +54,11 @@ class Peer:
     def notify(self, method: str, params: Json) -> None:
         self._send(method=method, params=params)
 
-    async def request(self, method: str, params: Json) -> Any:
-        number, answered, answer = next(self._ids), anyio.Event(), Json()
+    async def request(self, method: str, params: Json, *, after_cancel: float = 0) -> Any:
+        """Return the result, or raise `RpcError`. A cancel is passed on, and may wait some seconds for a result."""
+        number = next(self._ids)
+        answered = anyio.Event()
+        answer = Json()
 
         def settle(message: Json) -> None:
             answer.update(message)
@@ -66,9 +70,16 @@ class Peer:
         self._send(id=number, method=method, params=params)
         try:
             await answered.wait()
-        finally:
-            if self._asked.pop(number, None):
+        except anyio.get_cancelled_exc_class():
+            if not answered.is_set():
                 self.notify("$/cancel_request", {"requestId": number})
+            if after_cancel:
+                with anyio.move_on_after(after_cancel, shield=True):
+                    await answered.wait()
+            if not (after_cancel and "result" in answer):
+                raise
+        finally:
+            self._asked.pop(number, None)
         if (error := answer.get("error")) is None:
             return answer.get("result")
         error = error if isinstance(error, dict) else {"message": error}

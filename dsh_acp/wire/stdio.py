@@ -20,13 +20,13 @@ class Stdio:
         self._unsent = bytearray()
         self._changed = Signal()
 
-    async def read(self) -> bytes:
+    async def read(self, size: int = 2**16) -> bytes:
         try:
             await anyio.wait_readable(self._stdin)
         except PermissionError:  # a regular file cannot be polled, and is always ready
             await anyio.lowlevel.checkpoint()
         try:
-            return os.read(self._stdin, 2**16)
+            return os.read(self._stdin, size)
         except ConnectionError:
             return b""
 

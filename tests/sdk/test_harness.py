@@ -52,8 +52,8 @@ def test_only_a_named_session_goes_on(desk, options):
         with DeepSeekHarness(**options) as other:
             assert other.run("second-question", session_id="nightly").session_id == "nightly"
             assert b"first-question" in desk.server.last.raw
-            with pytest.raises(TurnFailed, match="another dsh process"):
-                harness.run("third", session_id="nightly")
+            harness.run("third", session_id="nightly")  # it joins the other process
+            assert b"second-question" in desk.server.last.raw
 
 
 @pytest.mark.parametrize("name", ["../out", "/tmp/out", "a/b", "..", "", "a\0b", "x" * 300])

@@ -9,10 +9,11 @@ import time
 from collections import defaultdict
 
 from dsh_acp.errors import SessionNotFound, StoreError, UsageError
+from dsh_acp.host.choosing import complete_id
 from dsh_acp.host.sessions import HOST, Host
 from dsh_acp.kernel import Context
 from dsh_acp.seams.store import Summary
-from dsh_acp.session.log import Session, iso_time
+from dsh_acp.session.log import Session, iso_time, new_header
 from dsh_acp.session.structure import IDLE, Structure, check
 from dsh_acp.text.encoding import to_json
 from dsh_acp.text.excerpts import harmless
@@ -29,7 +30,7 @@ async def run(ctx: Context, arguments: list[str]) -> int:
     actions = parser.add_subparsers(dest="action", required=True)
     each = {
         action.__name__.strip("_"): (action, actions.add_parser(action.__name__.strip("_"), help=action.__doc__))
-        for action in (list_, show, search, export, verify, copy, delete)
+        for action in (list_, show, search, export, fork, verify, copy, delete)
     }
     each["list"][1].add_argument("--json", action="store_true", help="print a list of {id, cwd, title, updatedAt}")
     each["list"][1].add_argument("--cwd", metavar="FOLDER", help="only those that began in this folder")
@@ -39,11 +40,20 @@ async def run(ctx: Context, arguments: list[str]) -> int:
         about = "jsonl, postgres, or the id of a store's row; by default the store in use"
         each["copy"][1].add_argument(flag, dest=name, metavar="STORE", help=about)
     each["copy"][1].add_argument("--all", action="store_true", help="every session, in place of ids")
-    for name, count in (("show", None), ("export", None), ("verify", "*"), ("copy", "*"), ("delete", "+")):
+    for name, count in (
+        ("show", None),
+        ("export", None),
+        ("fork", None),
+        ("verify", "*"),
+        ("copy", "*"),
+        ("delete", "+"),
+    ):
         each[name][1].add_argument("id", nargs=count)
     options = parser.parse_args(arguments, argparse.Namespace(ctx=ctx))
     if (host := ctx.get(HOST)) is None:
-        raise UsageError("This profile has no row that provides the service host.")
+        raise UsageError("This profile has no row that provides the service agents.")
+    if options.action in ("show", "export", "fork"):
+        options.id = await complete_id(host.store, options.id)
     return await each[options.action][0](host, options) or 0
 
 
@@ -100,6 +110,15 @@ async def export(host: Host, options: argparse.Namespace) -> int | None:
         print(to_json(await as_atif(host.store, host.models, await _read(host, options.id))).decode())
     else:
         print((as_html if options.format == "html" else as_markdown)(await _read(host, options.id)), end="")
+    return None
+
+
+async def fork(host: Host, options: argparse.Namespace) -> int | None:
+    """copy one to a new session, and print its id"""
+    past = await _read(host, options.id)
+    header = new_header(past.header["cwd"], forkedFrom=past.id)
+    await copy_session(Session(header, past.events), host.store)
+    print(header["id"])
     return None
 
 

@@ -14,6 +14,7 @@ from dsh_acp.agent.cost import Cost, bill_since
 from dsh_acp.agent.modes import MODES
 from dsh_acp.errors import DshError
 from dsh_acp.host.attachment import Attachment, Client, TurnResult
+from dsh_acp.host.choosing import chosen_session
 from dsh_acp.host.sessions import HOST
 from dsh_acp.host.setup import Setup
 from dsh_acp.host.view import ENDINGS, CallItem, Update
@@ -44,8 +45,6 @@ NO_SANDBOX = (
 class Run:
     """Takes the one turn, and turns its result into output and an exit status."""
 
-    _agent: Agent
-
     def __init__(self, ctx: Context, launch: Launch) -> None:
         self._ctx = ctx
         self._launch = launch
@@ -54,6 +53,7 @@ class Run:
         self._presenter = Presenter({"session": {"notices": {}}}, self._print_update)
         self._presenter.own_prompts = 1
         self._denied: dict[str, Json] = {}  # the calls that nobody could be asked about
+        self._agent: Agent | None = None  # unless another process holds the session
         self._limit: CostLimit | None = None
         self._schema: AnswerSchema | None = None
         if path := self._options["output_schema"]:
@@ -71,7 +71,9 @@ class Run:
             result = await self._take_turn(attachment, task)
             if result is None:
                 return STOPPED
-            cost = await bill_since(self._agent, result.turn).settled(self._ctx[HOST].models)
+            cost = Cost(result.cost)
+            if self._agent:
+                cost = await bill_since(self._agent, result.turn).settled(self._ctx[HOST].models)
             status = self._conclude(attachment.session_id, self._fitted(result)._replace(cost=cost.usd))
             self._print_totals(attachment.session_id, result.usage, cost)
             return status
@@ -87,15 +89,16 @@ class Run:
             mode=options["mode"],
             model=options["model"],
             needs_key=True,
+            exclusive=bool(self._schema or options["max_cost"]),
             prepare=self._prepare,
         )
         attended = os.isatty(self._launch.stdin) and sys.stderr.isatty()
         user = Operator(self._screen, self._launch.stdin) if attended else Nobody()
         client = Client("headless", self._show, user, history=False)
         host = self._ctx[HOST]
-        return await (
-            host.attach(options["session"], setup, client) if options["session"] else host.create(setup, client)
-        )
+        if session_id := await chosen_session(host.store, options):
+            return await host.attach(session_id, setup, client)
+        return await host.create(setup, client)
 
     def _prepare(self, agent: Agent) -> None:
         self._agent = agent
@@ -104,6 +107,7 @@ class Run:
 
     async def _apply_options(self, attachment: Attachment) -> None:
         if usd := self._options["max_cost"]:
+            assert self._agent
             self._limit = CostLimit(self._agent, usd)
             await self._limit.enforce(self._ctx)
         if effort := self._options["effort"]:

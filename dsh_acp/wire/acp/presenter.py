@@ -31,6 +31,7 @@ from dsh_acp.host.view import (
     SummaryItem,
     Update,
     is_queued,
+    updated,
 )
 from dsh_acp.session.content import text_block, typed_text
 from dsh_acp.session.log import iso_time
@@ -80,7 +81,9 @@ class Presenter:
                 self.show_notice(update)
             case Heading() | Options() | Meter() | Commands():
                 self._show_state(update)
-            case _ if not is_queued(update):  # it would cut the reply in two
+            case PromptItem(state="queued", mine=False):
+                pass  # it would cut the reply in two
+            case _:
                 self._show_item(update)
 
     def show_notice(self, notice: Notice) -> None:
@@ -108,22 +111,19 @@ class Presenter:
     def _show_state(self, update: Heading | Options | Meter | Commands) -> None:
         assert self.state
         before = self.state
+        self.state = updated(before, update)
         send = partial(self._send, self._root)
         match update:
             case Heading(title, updated_at):
-                self.state = before._replace(heading=update)
                 send({"sessionUpdate": "session_info_update", "title": title, "updatedAt": iso_time(updated_at)})
             case Options():
-                self.state = before._replace(options=update)
                 if (mode := update.find("mode").value) != before.options.find("mode").value:
                     send({"sessionUpdate": "current_mode_update", "currentModeId": mode})
                 send({"sessionUpdate": "config_option_update", "configOptions": updates.config_options(update)})
             case Meter():
-                self.state = before._replace(meter=update)
                 if before.heading.title:  # there is a conversation
                     send(updates.usage_update(update))
             case Commands() if update != before.commands:
-                self.state = before._replace(commands=update)
                 send(updates.commands_update(update))
 
     def _show_item(self, item: Item) -> None:
@@ -218,7 +218,13 @@ class Presenter:
             self._describe_subagent(end.session, state={"state": "idle", "stopReason": reason})
             return
         if end.stop_reason != "end_turn" and not self.own_prompts:
-            self._quote(end.id, end.error or ENDINGS[end.stop_reason])
+            assert self.state
+            ending = {"dsh": {"turnEnd": {"stopReason": end.stop_reason, "error": end.error or None}}}
+            self._send(
+                self._root, {"sessionUpdate": "session_info_update", "title": self.state.heading.title, "_meta": ending}
+            )
+            if end.stop_reason != "cancelled":  # the user knows of that
+                self._quote(end.id, end.error or ENDINGS[end.stop_reason])
         self._in_paragraph = False
 
     def _quote(self, message_id: str, text: str) -> None:

@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from dsh_acp import credentials
+from dsh_acp.errors import DshError
 from dsh_acp.seams.sandbox import Confinement
 
 
@@ -46,7 +48,9 @@ def _is_writable(folder: Path, layers: list[tuple[Path, bool]]) -> bool:
 
 def make_plan(confinement: Confinement, home: Path, own: Sequence[Path], extra: Sequence[Path], network: bool) -> Plan:
     """`own` are the folders that we keep for commands, and `extra` those that the user added."""
-    hidden = _existing([home / "credentials.json"])
+    with suppress(OSError, DshError):
+        credentials.attach_key(home)  # only what exists can be hidden
+    hidden = _existing([home / credentials.FILE, home / credentials.ATTACH_KEY_FILE])
     roots = [Path(root) for root in confinement.roots]
     if confinement.read_only:
         return Plan(list(own), [], [home, *_existing(roots)], [], hidden, network)

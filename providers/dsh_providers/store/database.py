@@ -39,7 +39,7 @@ DEFAULTS = {
     "keepalives_interval": 5,
     "keepalives_count": 3,
     "tcp_user_timeout": 25_000,
-    "fallback_application_name": "dsh",
+    "fallback_application_name": f"dsh {os.getpid()} on {os.uname().nodename}",
 }
 SETTINGS = """
     SET tcp_keepalives_idle = 15; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
@@ -50,6 +50,11 @@ SETTINGS = """
 LOCK = """
     SELECT pg_try_advisory_lock(%s::bigint # 'dsh_sessions'::regclass::oid::bigint), pid, backend_start
     FROM pg_stat_get_activity(pg_backend_pid())
+"""
+HOLDER = """
+    SELECT application_name FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND datname = current_database()
+    AND (classid::bigint << 32 | objid::bigint) = %s::bigint # 'dsh_sessions'::regclass::oid::bigint
 """
 EVICT = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = %s AND backend_start = %s"
 LOCK_TRIES, LOCK_PAUSE = 20, 0.05  # a connection that has just closed takes a moment to lose its lock
@@ -98,12 +103,16 @@ class Database:
         if self._holder:  # the server may not know yet that we lost that connection
             await self.query(EVICT, self._holder)
         for _ in range(LOCK_TRIES):
-            ((self.locked, *holder),) = await self.query(LOCK, [int(digest(name)[:15], 16)])
+            ((self.locked, *holder),) = await self.query(LOCK, [_lock_number(name)])
             if self.locked:
                 self._holder = holder
                 break
             await anyio.sleep(LOCK_PAUSE)
         return self.locked
+
+    async def holder_of(self, name: str) -> str:
+        """Name the process and the machine that hold a lock, as that connection calls itself."""
+        return "".join(holder for (holder,) in await self.query(HOLDER, [_lock_number(name)]))
 
     def close(self) -> None:
         if self._connection:
@@ -135,6 +144,10 @@ class Database:
         }
         line = " ".join(message.split("\n")[0].split()).rstrip(".")
         return masked_as(line, masks)
+
+
+def _lock_number(name: str) -> int:
+    return int(digest(name)[:15], 16)
 
 
 def _read_dsn(configured: str) -> Mapping[str, Any]:

@@ -94,7 +94,7 @@ class PostgresWriter:
 
     async def _lock(self) -> None:
         if not await self._database.lock(self._id):
-            raise in_use(self._id)
+            raise in_use(self._id, await self._database.holder_of(self._id))
 
     async def _lock_again(self, records: list[str]) -> int:
         """Returns how many of the records are stored already, by a commit whose answer was lost."""

@@ -90,7 +90,8 @@ def test_no_effect_while_the_log_cannot_be_written(desk):
     assert desk.server.last.body["messages"][-2]["content"].startswith("TOOL_NOT_STARTED")
 
 
-def test_a_second_writer_is_told_and_may_fork(desk):
+def test_without_sharing_a_second_writer_is_told_and_may_fork(desk):
+    desk.patch("- {id: session-sharing, disabled: true}")
     first = desk.open()
     first.prompt("first-question")
     second = desk.connect()

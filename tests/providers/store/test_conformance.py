@@ -5,6 +5,7 @@ import threading
 
 import anyio
 import pytest
+import yaml
 
 from dsh_acp.errors import SessionNotFound, StoreError
 from dsh_acp.session.log import Session, new_header
@@ -124,7 +125,8 @@ async def test_a_newer_format_is_refused_by_name_and_hides_no_other(stores):
     assert {each.id for each in await stores[1].list()} == {"new", "s"}
 
 
-def test_the_lock_dies_with_its_process_and_the_session_goes_on(desk):
+def test_the_lock_dies_with_its_process_and_the_session_goes_on(desk, dsn):
+    desk.patch(json.dumps([*(yaml.safe_load(PATCH) if dsn else ()), {"id": "session-sharing", "disabled": True}]))
     first, second, gate = desk.open(), desk.connect(), threading.Event()
     desk.server.script = [call("write", file_path="a.txt", content="a"), stream(chunk(content="Half"), gate)]
     first.start_prompt("Begin.")

@@ -1,0 +1,58 @@
+"""Completes `/commands`, their arguments and `@files`. The same menu is the picker of models, modes and sessions."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+
+from dsh_acp.host.view import Choice, CommandInfo
+from dsh_acp.text.excerpts import first_line, harmless
+from dsh_acp.workspace.mentions import best_matches, mention_of
+
+MAX_OFFERED = 50
+LISTING_LIFE = 10  # seconds for which a list of files is used again
+
+
+class PromptCompleter(Completer):
+    """Offers what fits the word before the cursor."""
+
+    def __init__(
+        self,
+        commands: Callable[[], Sequence[CommandInfo]],
+        choices: Callable[[str, str], Awaitable[list[Choice]]],
+        list_files: Callable[[], Awaitable[list[str]]],
+    ) -> None:
+        self._commands = commands
+        self._choices = choices
+        self._list_files = list_files
+        self._files: list[str] = []
+        self._listed_at = -float("inf")
+
+    def get_completions(self, document: Document, event: CompleteEvent) -> Iterable[Completion]:
+        typed = document.text_before_cursor
+        if re.fullmatch(r"/[\w:-]*", typed):
+            for name, description, _ in self._commands():
+                if name.startswith(typed[1:].lower()):
+                    yield Completion(f"/{name}", -len(typed), harmless(f"/{name}"), _described(description))
+
+    async def get_completions_async(self, document: Document, event: CompleteEvent) -> AsyncGenerator[Completion, None]:
+        for completion in self.get_completions(document, event):
+            yield completion
+        typed = document.text_before_cursor
+        if command := re.fullmatch(r"/(\w+) +(.*)", typed):
+            for value, name, description in (await self._choices(command[1], command[2]))[:MAX_OFFERED]:
+                yield Completion(value, -len(command[2]), _described(name), _described(description))
+        if mention := re.search(r"(?<!\S)@(\S*)$", typed[-300:]):
+            if time.monotonic() - self._listed_at > LISTING_LIFE:
+                self._files = await self._list_files()
+                self._listed_at = time.monotonic()
+            for path in best_matches(self._files, mention[1], MAX_OFFERED):
+                yield Completion(f"{mention_of(path)} ", -len(mention[0]), harmless(path))
+
+
+def _described(text: str) -> str:
+    return harmless(first_line(text, 70))

@@ -1,0 +1,97 @@
+"""Binds the chat's keys. All others do what they do in a shell."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from prompt_toolkit.filters import Condition, is_searching
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
+
+from dsh_acp.seams.approval import Answer, Approval
+from dsh_acp.text.excerpts import harmless
+
+if TYPE_CHECKING:
+    from .chat import Chat
+
+
+def bind_keys(chat: Chat) -> KeyBindings:
+    keys = KeyBindings()
+    buffer = chat.buffer
+    empty = Condition(lambda: not buffer.text)
+    deciding = Condition(lambda: chat.user.takes_keys) & ~is_searching
+    lasting = Condition(lambda: isinstance(chat.user.request, Approval) and bool(chat.user.request.always))
+
+    @keys.add("enter", filter=~is_searching)
+    def send(event: KeyPressEvent) -> None:
+        menu = buffer.complete_state
+        if menu and menu.completions and (menu.current_completion or _is_half_typed(chat)):
+            chosen = menu.current_completion or menu.completions[0]
+            buffer.apply_completion(chosen)
+            if chosen.text.startswith("@"):
+                return
+        if buffer.document.char_before_cursor == "\\":
+            buffer.delete_before_cursor()
+            buffer.insert_text("\n")
+        else:
+            chat.send()
+
+    @keys.add("escape", "enter", filter=~is_searching)
+    @keys.add("c-j", filter=~is_searching)
+    def new_line(event: KeyPressEvent) -> None:
+        buffer.insert_text("\n")
+
+    @keys.add(Keys.BracketedPaste)
+    def paste(event: KeyPressEvent) -> None:
+        event.current_buffer.insert_text(harmless(event.data.replace("\r\n", "\n").replace("\r", "\n")))
+
+    # On an empty line no key with Alt is of use, so there is no need to wait for one.
+    @keys.add("escape", filter=~is_searching, eager=empty)
+    def escape(event: KeyPressEvent) -> None:
+        if buffer.complete_state:
+            buffer.cancel_completion()
+        else:
+            chat.stop()
+
+    @keys.add("c-c", filter=~is_searching)
+    def interrupt(event: KeyPressEvent) -> None:
+        if buffer.text:
+            buffer.reset(append_to_history=True)
+        elif not chat.stop():
+            chat.transcript.say("Ctrl+D leaves.")
+
+    @keys.add("c-d", filter=empty & ~is_searching)
+    def leave(event: KeyPressEvent) -> None:
+        chat.screen.exit()
+
+    @keys.add("up", filter=empty & Condition(lambda: chat.last_queued is not None))
+    def take_back(event: KeyPressEvent) -> None:
+        chat.start(chat.take_back)
+
+    @keys.add("s-tab", filter=Condition(lambda: buffer.complete_state is None))
+    def next_mode(event: KeyPressEvent) -> None:
+        chat.start(chat.next_mode)
+
+    @keys.add("c-g", filter=~is_searching)
+    @keys.add("c-x", "c-e", filter=~is_searching)
+    def edit(event: KeyPressEvent) -> None:
+        chat.start(chat.edit)
+
+    @keys.add("c-z")
+    def suspend(event: KeyPressEvent) -> None:
+        event.app.suspend_to_background()
+
+    @keys.add("r", filter=deciding)
+    def give_reason(event: KeyPressEvent) -> None:
+        chat.user.wants_text = True
+
+    keys.add("y", filter=deciding)(lambda event: chat.user.settle(Answer("once")))
+    keys.add("n", filter=deciding)(lambda event: chat.user.settle(Answer("rejected")))
+    keys.add("a", filter=deciding & lasting)(lambda event: chat.user.settle(Answer("always")))
+    return keys
+
+
+def _is_half_typed(chat: Chat) -> bool:
+    """Say whether the text is the start of a command's name, and not itself one."""
+    text = chat.buffer.text
+    return text.startswith("/") and " " not in text and all(text != f"/{each.name}" for each in chat.commands.all())

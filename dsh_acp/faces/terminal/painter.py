@@ -1,0 +1,106 @@
+"""Draws text, Markdown and diffs as lines with colours. It is the only source of control sequences in the thread."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from typing import ClassVar
+
+from rich.color import ColorSystem
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement
+from rich.syntax import Syntax
+from rich.text import Text
+from rich.theme import Theme
+
+from dsh_acp.seams.approval import Diff
+from dsh_acp.text.excerpts import harmless
+
+DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+THEME = Theme({"markdown.code": "cyan", "markdown.item.bullet": "none", "markdown.item.number": "none"})
+ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+REORDERING = re.compile(r"[\u202a-\u202e\u2066-\u2069]")  # these could hide a part of what is approved
+
+
+class _Code(CodeBlock):
+    """Shows code with no frame and no background, so that it can be copied, and printed in parts."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+        code = str(self.text).removesuffix("\n")
+        highlighted = Syntax(code, self.lexer_name, theme="ansi_dark", background_color="default").highlight(code)
+        highlighted.remove_suffix("\n")
+        yield Text.assemble(highlighted, overflow="fold")
+
+
+class _Heading(Heading):
+    """Shows a heading at the left, like the text below it."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+        yield Text(self.text.plain, "bold")
+
+
+class _Markdown(Markdown):
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = {
+        **Markdown.elements,
+        "fence": _Code,
+        "code_block": _Code,
+        "heading_open": _Heading,
+    }
+
+
+class Painter:
+    """Wraps to the terminal's width as it is at each call."""
+
+    def __init__(self, width: Callable[[], int], *, colours: bool) -> None:
+        self._width = width
+        self._colours = colours
+        self._console = Console(file=io.StringIO(), theme=THEME, legacy_windows=False)
+
+    def text(self, text: str, style: str = "", *, indent: int = 0, mark: str = "", mark_style: str = "") -> list[str]:
+        """Draw plain text. A `mark` stands before its first line, and the others are indented to match."""
+        margin = " " * (indent + (2 if mark else 0))
+        lines = self._draw(Text(_visible(text), style, overflow="fold"), margin)
+        if mark and lines:
+            drawn = self._draw(Text(mark, mark_style or style), " " * indent)[0]
+            lines[0] = f"{drawn} {lines[0].removeprefix(margin)}"
+        return lines
+
+    def output(self, text: str, last: int, *, indent: int) -> list[str]:
+        """Draw the last lines of what a command printed, as a terminal would have left them."""
+        lines = ESCAPE_SEQUENCE.sub("", text).rstrip().split("\n")
+        shown = [line.rstrip("\r").rpartition("\r")[2][: 3 * self._width()] for line in lines[-last:]]
+        above = [f"… {len(lines) - last:,} more lines"] if len(lines) > last else []
+        return self.text("\n".join([*above, *shown]), "dim", indent=indent) if any(shown) else []
+
+    def markdown(self, text: str, *, indent: int = 0) -> list[str]:
+        lines = self._draw(_Markdown(_visible(text), hyperlinks=False), " " * indent)
+        starts_with_code = text.lstrip().startswith(("```", "~~~"))
+        return lines[1:] if lines and not lines[0] and not starts_with_code else lines  # a list starts with a gap
+
+    def diff(self, diff: Diff, *, indent: int) -> list[str]:
+        body = Text(overflow="fold")
+        for line in _visible(diff.unified()).split("\n"):
+            body.append(f"{line}\n", DIFF_STYLES.get(line[:1], "dim"))
+        body.remove_suffix("\n")
+        return self._draw(body, " " * indent)
+
+    def _draw(self, renderable: RenderableType, margin: str) -> list[str]:
+        options = self._console.options.update(width=max(self._width() - len(margin) - 1, 8))
+        drawn = []
+        for segments in self._console.render_lines(renderable, options, pad=False):
+            while segments and not segments[-1].text.strip():
+                segments.pop()
+            pieces = []
+            for index, (text, style, _) in enumerate(segments, 1):
+                text = harmless(text.rstrip() if index == len(segments) else text)  # Markdown can spell any character
+                if style:
+                    style = style.clear_meta_and_links() if self._colours else style.without_color
+                    text = style.render(text, color_system=ColorSystem.STANDARD)
+                pieces.append(text)
+            drawn.append(margin + "".join(pieces) if pieces else "")
+        return drawn
+
+
+def _visible(text: str) -> str:
+    return REORDERING.sub(lambda found: ascii(found[0])[1:-1], harmless(text))

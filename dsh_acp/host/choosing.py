@@ -1,0 +1,43 @@
+"""Finds the stored session that a user means."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from dsh_acp.errors import SessionNotFound, UsageError
+from dsh_acp.seams.store import Store, Summary
+
+GENERATED_ID = 16  # characters
+
+
+async def sessions_in(store: Store, folder: str) -> list[Summary]:
+    """Return the sessions that began in a folder, newest first, without those of subagents."""
+    real = os.path.realpath(folder)
+    return [each for each in await store.list() if each.cwd and not each.parent and os.path.realpath(each.cwd) == real]
+
+
+async def complete_id(store: Store, start: str) -> str:
+    """Return the id of the one session whose id is, or starts with, these characters."""
+    if len(start) >= GENERATED_ID:  # listing a large store is slow
+        return start
+    ids = [each.id for each in await store.list() if start and each.id.startswith(start)]
+    if start in ids:
+        return start
+    if len(ids) > 1:
+        raise UsageError(f"{start!r} starts several ids: {', '.join(ids[:5])}. Give more of the one that you mean.")
+    if not ids:
+        raise SessionNotFound(start)
+    return ids[0]
+
+
+async def chosen_session(store: Store, options: Mapping[str, Any]) -> str | None:
+    """Return the session that `--session` or `--continue` names, or None for a new one."""
+    if options.get("session"):
+        return await complete_id(store, options["session"])
+    if not options.get("continue"):
+        return None
+    if sessions := await sessions_in(store, os.getcwd()):
+        return sessions[0].id
+    raise UsageError("No session began in this folder. Leave out --continue, or see `dsh sessions list`.")

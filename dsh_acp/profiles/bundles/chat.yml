@@ -1,0 +1,3 @@
+- insert:
+    - {id: chat, name: dsh_acp.faces.terminal.face}
+    - {id: reload, name: dsh_acp.profiles.reload}
