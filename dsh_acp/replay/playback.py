@@ -123,7 +123,10 @@ class Playback:
         ctx.on(APPENDED, self._compare)
         if briefings := ctx.get(BRIEFINGS):
             for topic in RECORDED_TOPICS:
-                briefings.register(Briefing(topic, partial(self._recorded_briefing, topic)))
+                # In the name of the row that it stands in for, so that the briefings keep their order.
+                owner = briefings.owner(topic).within(agent.scope) if briefings.find(topic) else ctx
+                if owned := owner.get(BRIEFINGS):
+                    owned.register(Briefing(topic, partial(self._recorded_briefing, topic)))
         specs = {spec["name"]: spec for _, header in self._recording.all(RequestHeader) for spec in header.tools}
         for name, spec in specs.items():
             if _is_mcp(spec) and not agent.ctx[TOOLS].find(name):

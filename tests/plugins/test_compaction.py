@@ -43,7 +43,7 @@ def test_nothing_is_dropped_until_the_window_is_nearly_full(small):
     *_, before, summary, after = small.model.requests
     assert 12_000 < size(before) < 16_000 and size(after) < 6000
     assert WORDS in texts(summary) and "the-summary" in texts(after)
-    assert [message.topic for message in after.messages if message.topic] == ["environment", "mode"]
+    assert [message.topic for message in after.messages if message.topic] == ["environment", "mode", "project"]
     assert turn.text == "Fine." and "summarised" in small.notices[0]
 
 

@@ -7,7 +7,7 @@
     - {id: system-prompt, name: dsh_acp.agent.prompt}
     - {id: commands, name: dsh_acp.agent.commands}
     - {id: persona, name: dsh_acp.plugins.context.persona}
-    - {id: orientation, name: dsh_acp.plugins.context.orientation, disabled: true}
+    - {id: orientation, name: dsh_acp.plugins.context.orientation}
     - {id: session-sharing, name: dsh_acp.plugins.sharing}
     - {id: session-persistence-jsonl, name: dsh_providers.store.jsonl}
     - {id: session-persistence-postgres, name: dsh_providers.store.postgres, disabled: true}
