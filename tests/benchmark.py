@@ -22,8 +22,10 @@ from support.commands import eventually
 from support.editor import Desk, Editor
 from support.model_server import ModelServer
 from support.programs import DSH
+from support.terminal import Terminal
 
 STEPS_A_TURN = 25
+CHAT_READY = {"dsh": "/help", "opencode": "Ask anything"}  # the harness has no chat in the terminal
 
 
 class UncheckedEditor(Editor):
@@ -99,6 +101,23 @@ def short_session(subject, options):
     held.set()
 
 
+def chat(subject, options):
+    """The prompt is ready once a key that is pressed shows up in it."""
+    if subject.name not in CHAT_READY:
+        return
+    began = time.perf_counter()
+    terminal = Terminal(subject.command[:1], subject.desk.env, subject.desk.workspace)
+    try:
+        for text, keys in ((CHAT_READY[subject.name], "§"), ("§", "")):
+            while text not in terminal.raw:
+                assert time.perf_counter() - began < 60, terminal.text
+                terminal.read()
+            terminal.type(keys)
+        yield "Start to the chat's prompt, ms", (time.perf_counter() - began) * 1000
+    finally:
+        terminal.child.close(force=True)
+
+
 def long_session(subject, options):
     server, editor, arrivals = subject.server, subject.start().open(), []
     parameter = "filePath" if subject.name == "opencode" else "file_path"
@@ -137,14 +156,15 @@ def main():
     options = parser.parse_args()
     given = {"dsh": DSH, "harness": options.harness, "opencode": options.opencode}
     programs, samples = {name: path for name, path in given.items() if path}, defaultdict(lambda: defaultdict(list))
-    for session in [short_session] * options.rounds + [long_session]:
+    for session in [short_session, chat] * options.rounds + [long_session]:
         for name, program in programs.items():
             with subject_on_a_used_home(name, program) as subject:
                 for figure, value in session(subject, options):
                     samples[figure][name].append(value)
     print(f"| | {' | '.join(programs)} |\n|---|{'--:|' * len(programs)}")
     for figure, row in samples.items():
-        print(f"| {figure} | {' | '.join(f'{median(values):,.1f}' for values in row.values())} |")
+        cells = [f"{median(row[name]):,.1f}" if name in row else "" for name in programs]
+        print(f"| {figure} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

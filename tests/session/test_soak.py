@@ -1,4 +1,4 @@
-"""Kills dsh at random moments. `DSH_KILLS=500` is the long run."""
+"""Kills dsh at random moments, while a second client is attached. `DSH_KILLS=500` is the long run."""
 
 import os
 import random
@@ -15,15 +15,15 @@ KILLS, KILLS_A_SESSION = int(os.environ.get("DSH_KILLS", "12")), 10
 
 
 def unanswered(messages):
-    owed = []
+    pending = []
     for message in messages:
         if message["role"] == "tool":
-            owed.remove(message["tool_call_id"])
-        elif owed:
+            pending.remove(message["tool_call_id"])
+        elif pending:
             break
         else:
-            owed = [each["id"] for each in message.get("tool_calls", ())]
-    return owed
+            pending = [each["id"] for each in message.get("tool_calls", ())]
+    return pending
 
 
 @pytest.mark.timeout(60 + 10 * KILLS)
@@ -53,15 +53,22 @@ def test_every_killed_session_reopens_verifies_and_goes_on(desk):
         if kill % KILLS_A_SESSION == 0:
             session, asked = editor.open().session, set()
             editor.prompt("Are you there?")
-        before, turn = len(desk.server.requests), editor.start_prompt(f"<task {kill}>")
+        guest = desk.connect().open("session/load", sessionId=session)
+        sender = guest if kill % 2 else editor
+        before, turn = len(desk.server.requests), sender.start_prompt(f"<task {kill}>")
         time.sleep(moments.uniform(0, 0.25))
         editor.close(kill=True)
+        guest.cancel()  # its prompt may have come after the kill, and would then run for ever
         with suppress(EOFError, Refused):
             turn.result()
+        if kill % 3 == 0:
+            assert guest.prompt("Are you there?") == "end_turn"
+            assert {each["status"] for each in guest.calls()} <= {"completed", "failed"}
+        guest.close(kill=True)
         if any(f"<task {kill}>".encode() in request.raw for request in desk.server.requests[before:]):
             asked.add(f"<task {kill}>")  # what the model was sent is in the log
         assert desk.run("sessions", "verify", session).returncode == 0
         whole = [request for request in desk.server.requests[before:] if request.raw.endswith(b"}")]
-        assert [owed for request in whole if (owed := unanswered(request.body["messages"]))] == []
+        assert [pending for request in whole if (pending := unanswered(request.body["messages"]))] == []
     ran = (desk.workspace / "ran.txt").read_text().split()
     assert len(ran) == len(set(ran)) > 0

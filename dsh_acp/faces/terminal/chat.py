@@ -100,8 +100,9 @@ class Chat:
             self.screen.exit()
 
         async def type_first_line() -> None:
-            self.buffer.text = first_line
-            self.send()
+            if first_line:
+                self.buffer.text = first_line
+                self.send()
 
         logs = _ShownLog(self)
         logging.getLogger("dsh").addHandler(logs)

@@ -24,14 +24,15 @@ OWN = [
     CommandInfo("exit", "Leave", ""),
 ]
 KEYS = {
-    "Enter": "Send. During a turn, the prompt is queued.",
+    "Enter": "Send, or during a turn queue",
     "Alt+Enter, Ctrl+J": "Start a new line, as does \\ before Enter",
     "Esc": "Stop the turn",
-    "Up, Ctrl+R": "Go through the history, or search it. Up first takes back a queued prompt.",
+    "Up": "Take back a queued prompt, or go through the history",
+    "Ctrl+R": "Search the history",
     "Tab": "Complete a /command or an @file",
     "Shift+Tab": "Change the mode",
     "Ctrl+G": "Write the prompt in $EDITOR",
-    "!command": "Run a command yourself. Its output goes with your next prompt.",
+    "!command": "Run it yourself; the output goes with your next prompt",
     "Ctrl+D": "Leave",
 }
 

@@ -9,8 +9,9 @@ from typing import ClassVar
 
 from rich.color import ColorSystem
 from rich.console import Console, ConsoleOptions, RenderableType
-from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement
+from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
 from rich.syntax import Syntax
+from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
@@ -40,12 +41,27 @@ class _Heading(Heading):
         yield Text(self.text.plain, "bold")
 
 
+class _Table(TableElement):
+    """Shows a table without a frame, and folds a long cell where it would be cut."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+        for table in super().__rich_console__(console, options):
+            assert isinstance(table, Table)
+            table.show_edge = False
+            for column in table.columns:
+                column.overflow = "fold"
+            yield table
+
+
 class _Markdown(Markdown):
+    """Renders Markdown with the three elements above."""
+
     elements: ClassVar[dict[str, type[MarkdownElement]]] = {
         **Markdown.elements,
         "fence": _Code,
         "code_block": _Code,
         "heading_open": _Heading,
+        "table_open": _Table,
     }
 
 
@@ -75,8 +91,12 @@ class Painter:
 
     def markdown(self, text: str, *, indent: int = 0) -> list[str]:
         lines = self._draw(_Markdown(_visible(text), hyperlinks=False), " " * indent)
-        starts_with_code = text.lstrip().startswith(("```", "~~~"))
-        return lines[1:] if lines and not lines[0] and not starts_with_code else lines  # a list starts with a gap
+        # Lists and tables bring gaps of their own, but the blank lines at the start of code are the code's.
+        while lines and not lines[0] and not text.lstrip().startswith(("```", "~~~")):
+            del lines[0]
+        while lines and not lines[-1]:
+            del lines[-1]
+        return lines
 
     def diff(self, diff: Diff, *, indent: int) -> list[str]:
         body = Text(overflow="fold")

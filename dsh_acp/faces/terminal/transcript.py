@@ -40,6 +40,7 @@ DIFF_LINES = 60  # of a change that needed no approval
 THOUGHT_LINES = 3
 PLAN_MARKS = {"completed": ("✓", "dim"), "in_progress": ("▸", "bold"), "pending": ("○", "")}
 REFUSALS = {"rejected": "Rejected.", "cancelled": "Stopped before it ran.", "unattended": "Nobody could be asked."}
+PLACES = {"acp": "an editor", "lsp": "an editor", "headless": "a script", "web": "the browser"}
 NOTICE_STYLES = {"info": "dim", "warning": "yellow", "error": "red"}
 
 
@@ -100,7 +101,8 @@ class Transcript:
 
     def show_request(self, approval: Approval) -> None:
         """Print all that is to be approved, however long it is."""
-        lines = self.paint.text(approval.title, "bold", mark="?", mark_style="bold yellow")
+        repeated = approval.kind == "execute" and approval.title in approval.detail
+        lines = self.paint.text("Run" if repeated else approval.title, "bold", mark="?", mark_style="bold yellow")
         for diff in approval.diffs:
             if len(approval.diffs) > 1:
                 lines += self.paint.text(diff.path, "bold", indent=2)
@@ -176,7 +178,7 @@ class Transcript:
         notes = [posixpath.basename(file.get("path", file["uri"])) for file in files_of(prompt.content)]
         notes += ["image" for block in prompt.content if block["type"] == "image"]
         if prompt.face not in ("", "terminal"):
-            notes.append(f"from {prompt.face}")
+            notes.append(f"from {PLACES.get(prompt.face, prompt.face)}")
         if prompt.state == "dropped":
             notes.append("not sent")
         lines = self.paint.text(typed_text(prompt.content).strip(), "bold", mark="›", mark_style="bold cyan")
