@@ -8,7 +8,9 @@ import psutil
 import pytest
 
 from dsh_acp.errors import UsageError
+from dsh_acp.kernel.shapes import parse_config
 from dsh_acp.testing import call
+from dsh_tools.mcp.config import McpConfig
 from dsh_tools.mcp.portable import portable_name, portable_schema
 from support.commands import eventually
 
@@ -207,3 +209,37 @@ def test_past_the_threshold_tools_are_found_by_search(dsh):
     dsh.stop()
     ready(dsh, session=chat.id)
     assert list(offered(dsh)) == ["mcp__s__greet"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "meaning"),
+    [
+        ({"type": "streamable-http", "url": "${UNSET_HOST:-http://a}/mcp"}, {"type": "http", "url": "http://a/mcp"}),
+        ({"serverUrl": "http://${env:WORD}", "autoApprove": ["x"], "timeout": 60}, {"url": "http://b"}),
+        (
+            {"type": "local", "command": ["run", "{env:WORD}"], "environment": {"DEBUG": True}, "enabled": True},
+            {"type": "stdio", "command": "run", "args": ["b"], "env": {"DEBUG": "true"}},
+        ),
+    ],
+)
+def test_entries_from_other_agents_files(monkeypatch, entry, meaning):
+    monkeypatch.setenv("WORD", "b")
+    config = parse_config(McpConfig, {"mcpServers": {"one": entry, "off": {"command": "x", "disabled": True}}})
+    (server,) = config.enabled_servers().values()
+    assert {key: value for key, value in vars(server.expanded()).items() if value} == meaning
+
+
+@pytest.mark.parametrize(
+    ("text", "data", "shown"),
+    [
+        ("2 rows", {"rows": ["a", "b"]}, '2 rows\n{"rows":["a","b"]}'),
+        ('{"id": 1}', {"id": 1}, '{"id": 1}'),
+        ("Hello", {"result": "Hello"}, "Hello"),
+    ],
+)
+def test_structured_content_is_shown_once(text, data, shown):
+    from mcp import types
+
+    from dsh_tools.mcp.connection import _result
+
+    assert _result(types.CallToolResult(content=[types.TextContent(text=text)], structured_content=data)).text == shown

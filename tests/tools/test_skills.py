@@ -52,17 +52,9 @@ def test_as_people_save_it(dsh, text):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("No head", "must start with"),
         ("---\nname: a\n", "no second line"),
-        ("---\n---\n", "must have lines"),
-        ("\n---\nname: a\ndescription: Use: now\n---\n", "line 4"),
-        ("---\nname: a\n---\n", "no description"),
-        (skill("x", "name: Not_Kebab\n"), "kebab-case"),
-        (skill("[a, b]"), "text as its description"),
+        ("---\nname: a\n---\n", "neither a description nor a body"),
         (skill("x", "user-invocable: perhaps\n"), "true or false"),
-        (skill("x", "since: 2024-13-45\n"), "bad YAML"),
-        (skill("!!bool maybe"), "line 2: the value is not a valid bool"),
-        pytest.param(skill("0x" + "f" * 5000), "cannot be read", id="huge number"),
         (SKILL.encode("utf-16"), "not UTF-8"),
         pytest.param(SKILL + "x" * 2**18, "larger than 256 KiB", id="large"),
     ],
@@ -78,10 +70,10 @@ def test_a_broken_one_is_named_once_and_hides_no_other(dsh, content, cause):
 
 def test_each_way_of_calling_can_be_switched_off(dsh):
     dsh.file(".dsh/skills/mine.md", skill("the user's", 'disable-model-invocation: "True"\n'))
-    dsh.file(".dsh/skills/its.md", skill("x" * 600, "user-invocable: no\n"))
+    dsh.file(".dsh/skills/its.md", skill("x" * 1600, "user-invocable: no\n"))
     chat = dsh.start()
     assert chat.play(call("skill", name="mine")).results[0].startswith("SKILL_NOT_FOUND")
-    assert listed(dsh) == ["- its: " + "x" * 499 + "…"]
+    assert listed(dsh) == ["- its: " + "x" * 1535 + "…"]
     chat.prompt("/its")
     assert dsh.model.requests[-1].messages[-1].text == "/its"
     chat.prompt("/mine for v2")
@@ -124,3 +116,35 @@ def test_the_editor_hears_of_a_new_one_without_a_prompt(desk):
     editor = desk.open()
     desk.file(".dsh/skills/notes.md", SKILL)
     eventually(lambda: "Writes notes." in str(editor.updates("available_commands_update")))
+
+
+AS_WRITTEN = {
+    "a": ("# Title\n\nThe first\nparagraph.\n\nMore.", "- a: The first paragraph."),
+    "b": (
+        skill("Sorts. Use: when\n  asked", "argument-hint: [file] [format]\n"),
+        "- b: Sorts. Use: when asked",
+    ),
+    "c": (skill("[beta] Ships", "name: PDF Tools\n"), "- c: [beta] Ships"),
+    "d": (skill("Fixes issue #12", "metadata:\n  name: other\n"), "- d: Fixes issue #12"),
+    "e": (skill('"Quoted: text"', "since: 2024-13-45\nname: E_2\n"), "- e_2: Quoted: text"),
+    "f": (skill(">-\n  Folded\n  text", "tools: *all\n"), "- f: Folded text"),
+    "g": ("---\n---\nOnly a body.", "- g: Only a body."),
+    "h": (skill("Hidden: yes", "disable-model-invocation: true # mine\n"), None),
+}
+
+
+def test_heads_as_other_agents_take_them(dsh):
+    for name, (text, _) in AS_WRITTEN.items():
+        dsh.file(f".claude/skills/{name}/SKILL.md", text)
+    dsh.start().play()
+    assert (listed(dsh), dsh.notices) == ([line for _, line in AS_WRITTEN.values() if line], [])
+
+
+def test_placeholders(dsh):
+    body = "All: $ARGUMENTS; $ARGUMENTS[0]; $1; $branch; awk $7; $1.50; $HOME; ${CLAUDE_SKILL_DIR}/run"
+    path = dsh.file(".dsh/skills/fix/SKILL.md", f"---\ndescription: Fixes.\narguments: [issue, branch]\n---\n{body}")
+    chat = dsh.start()
+    chat.prompt('/fix $1 "a b"')
+    filled = f'All: $1 "a b"; $1; a b; a b; awk $7; $1.50; $HOME; {path.parent}/run\n</skill>'
+    assert dsh.model.requests[-1].messages[-1].text.endswith(filled)
+    assert "All: (what the user's request names)" in chat.play(call("skill", name="fix")).results[0]

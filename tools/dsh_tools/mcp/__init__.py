@@ -8,7 +8,6 @@ from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import OPENED
 from dsh_acp.agent.per_agent import PerAgent
 from dsh_acp.agent.tools import TOOLS
-from dsh_acp.errors import UsageError
 from dsh_acp.kernel import Context, plugin
 from dsh_acp.seams.subprocess import SUBPROCESS
 
@@ -20,11 +19,12 @@ if TYPE_CHECKING:
 
 @plugin(inject=[TOOLS], uses=[SUBPROCESS], config=McpConfig)
 def apply(ctx: Context, config: McpConfig) -> None:
+    servers = config.enabled_servers()
     hubs: PerAgent[Hub] = PerAgent(ctx, "MCP servers")
 
     async def attach(agent: Agent) -> None:
         own = ctx.within(agent.scope)
-        if agent.parent is None and (config.servers or agent.mcp_servers):
+        if agent.parent is None and (servers or agent.mcp_servers):
             from .hub import Hub
 
             hubs[agent] = Hub(own, config, agent)
@@ -32,9 +32,4 @@ def apply(ctx: Context, config: McpConfig) -> None:
         if hub := hubs.get(agent.root):
             hub.serve(own)
 
-    for name, server in config.servers.items():
-        try:
-            server.check()
-        except UsageError as why:
-            raise UsageError(f"servers.{name}: {why}.") from None
     ctx.on(OPENED, attach)

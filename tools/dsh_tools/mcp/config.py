@@ -8,19 +8,46 @@ from dataclasses import field, replace
 from typing import Literal
 
 from dsh_acp.errors import UsageError
-from dsh_acp.kernel import Config, Positive
+from dsh_acp.kernel import Config, Positive, ShapeError
 from dsh_acp.kernel.shapes import parse
 from dsh_acp.text.encoding import Json
 from dsh_acp.text.secrets import possible_secrets
 
+# What other agents' files call the same things.
+TYPES = {"streamablehttp": "http", "remote": "http", "local": "stdio"}
+KEYS = {
+    "environment": "env",
+    "serverUrl": "url",
+    "httpUrl": "url",
+    "http_headers": "headers",
+    "transport": "type",
+    "transportType": "type",
+}
+# Their keys that mean nothing here. Those that approve tools grant nothing.
+IGNORED = {
+    "description",
+    "source",
+    "timeout",
+    "startup_timeout_sec",
+    "tool_timeout_sec",
+    "autoApprove",
+    "alwaysAllow",
+    "trust",
+}
+VARIABLE = r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}|\{env:(\w+)\}"
+
 
 class ServerConfig(Config):
+    """Says how one server is started or reached."""
+
     type: Literal["stdio", "http", "sse"] | None = None
     command: str = ""
-    args: list[str | int] = field(default_factory=list)
-    env: dict[str, str | int] = field(default_factory=dict)
+    args: list[str | int | float] = field(default_factory=list)
+    env: dict[str, str | bool | int | float] = field(default_factory=dict)
+    cwd: str = ""
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
+    disabled: bool = False
 
     def check(self) -> None:
         if bool(self.command) == bool(self.url) or (self.type and (self.type == "stdio") != bool(self.command)):
@@ -33,6 +60,7 @@ class ServerConfig(Config):
             command=os.path.expanduser(_expand(self.command)),
             args=[_expand(each) for each in self.args],
             env={name: _expand(value) for name, value in self.env.items()},
+            cwd=os.path.expanduser(_expand(self.cwd)),
             url=_expand(self.url),
             headers={name: _expand(value) for name, value in self.headers.items()},
         )
@@ -44,9 +72,36 @@ class ServerConfig(Config):
 
 
 class McpConfig(Config):
-    servers: dict[str, ServerConfig] = field(default_factory=dict)
+    """Lists the servers of every session, and sets the limits on their tools."""
+
+    servers: dict[str, Json] = field(default_factory=dict)
+    mcp_servers: dict[str, Json] = field(default_factory=dict)  # the same, as `.mcp.json` names it
     tool_call_timeout_ms: Positive = 120_000
     search_threshold_bytes: Positive = 20_000  # of tool definitions; past it the model finds tools by search
+
+    def enabled_servers(self) -> dict[str, ServerConfig]:
+        servers = {}
+        for name, entry in (self.mcp_servers | self.servers).items():
+            try:
+                servers[name] = _read_entry(entry)
+            except (ShapeError, UsageError) as why:
+                raise UsageError(f"servers.{name}: {why}.") from None
+        return {name: server for name, server in servers.items() if not server.disabled}
+
+
+def _read_entry(entry: Json) -> ServerConfig:
+    """Read a server's entry as any of the usual agents would have it."""
+    values = {KEYS.get(key, key): value for key, value in entry.items() if key not in IGNORED and value is not None}
+    if isinstance(kind := values.get("type"), str):
+        kind = re.sub(r"[-_\s]", "", kind).lower()
+        values["type"] = TYPES.get(kind, kind)
+    if isinstance(values.get("enabled"), bool):
+        values["disabled"] = not values.pop("enabled")
+    if isinstance(words := values.get("command"), list) and words and "args" not in values:
+        values |= {"command": words[0], "args": words[1:]}
+    server = parse(ServerConfig, values, strict=True)
+    server.check()
+    return server
 
 
 def from_editor(described: Json) -> ServerConfig:
@@ -58,13 +113,17 @@ def from_editor(described: Json) -> ServerConfig:
         }
     except (KeyError, TypeError):
         raise UsageError("its env and headers must be lists of {name, value}") from None
-    server = parse(ServerConfig, values)
-    server.check()
-    return server
+    return _read_entry(values)
 
 
-def _expand(value: str | int) -> str:
-    try:
-        return re.sub(r"\$\{(\w+)\}", lambda found: os.environ[found[1]], str(value))
-    except KeyError as error:
-        raise UsageError(f"the variable {error.args[0]} is not set") from None
+def _expand(value: str | float) -> str:
+    return re.sub(VARIABLE, _value_of, str(value).lower() if isinstance(value, bool) else str(value))
+
+
+def _value_of(variable: re.Match[str]) -> str:
+    name = variable[1] or variable[3]
+    if (default := variable[2]) is not None:
+        return os.environ.get(name) or default
+    if name not in os.environ:
+        raise UsageError(f"the variable {name} is not set")
+    return os.environ[name]

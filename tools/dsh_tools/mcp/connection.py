@@ -85,7 +85,10 @@ async def connect(
 
     transport = _pipes(process) if process else _http(config)
     us = types.Implementation(name="dsh", version=__version__)
-    async with Client(transport, client_info=us, message_handler=on_message, cache=None) as client:
+    # An answer that misses its schema is still needed: the call has had its effect.
+    async with Client(
+        transport, client_info=us, message_handler=on_message, cache=None, validate_tool_results=False
+    ) as client:
         yield Connection(client)
 
 
@@ -137,11 +140,25 @@ async def _send(process: Process, collect: MemoryObjectReceiveStream[SessionMess
 def _result(answer: types.CallToolResult) -> Result:
     parts = [_part(block) for block in answer.content]
     texts = [part for part in parts if isinstance(part, str)]
-    if answer.structured_content is not None and not any(block.type == "text" for block in answer.content):
+    if answer.structured_content is not None and not _repeats(answer.structured_content, texts):
         texts.append(to_json(answer.structured_content).decode())
     images = tuple(part for part in parts if isinstance(part, Image))
     text = "\n".join(texts) or ("(an image)" if images else "")
     return Result(f"MCP_TOOL_ERROR: {text}" if answer.is_error else text, answer.is_error, images)
+
+
+def _repeats(data: object, texts: list[str]) -> bool:
+    """Say whether the texts hold this data already. Servers wrap a value that is no object in one with one key."""
+    parsed = list(map(_parsed, texts))
+    wrapped = list(data.values()) if isinstance(data, dict) and len(data) == 1 else []
+    return bool(texts) and any(value in (texts, parsed, *texts, *parsed) for value in (data, *wrapped))
+
+
+def _parsed(text: str) -> object:
+    try:
+        return from_json(text)
+    except ValueError:
+        return text
 
 
 def _part(block: types.ContentBlock) -> str | Image:

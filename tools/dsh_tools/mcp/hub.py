@@ -35,7 +35,7 @@ class Hub:
         self._timeout_ms = config.tool_call_timeout_ms
         self._threshold = config.search_threshold_bytes
         self._waited = False
-        described = {name: server.expanded for name, server in config.servers.items()}
+        described = {name: server.expanded for name, server in config.enabled_servers().items()}
         editors = {str(each.get("name") or "unnamed"): partial(from_editor, each) for each in agent.mcp_servers}
         self._servers = [Server(ctx, agent, name, describe) for name, describe in (described | editors).items()]
         self._names: dict[tuple[str, str], str] = {}  # a name is never given to another tool, since rules go by it

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
+import posixpath
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -87,7 +88,8 @@ class Server:
         if not config.command:
             return await self._serve(None)
         argv, env = [config.command, *map(str, config.args)], {name: str(value) for name, value in config.env.items()}
-        process = await self._ctx[SUBPROCESS].spawn(argv, cwd=self._agent.workspace.cwd, env=env, wiring="pipes")
+        cwd = posixpath.normpath(posixpath.join(self._agent.workspace.cwd, config.cwd))
+        process = await self._ctx[SUBPROCESS].spawn(argv, cwd=cwd, env=env, wiring="pipes")
         try:
             async with task_group() as tasks:
                 tasks.start_soon(self._stderr.follow, process)

@@ -22,6 +22,7 @@ from dsh_acp.workspace.project import Revision
 
 from .catalogue import Catalogue
 from .parsing import Skill
+from .placeholders import fill_in
 
 POLL = 2  # seconds; editors refuse a command that they were not told of, so a prompt is too late to look
 
@@ -60,13 +61,14 @@ class Skills:
 
 def _command(name: str, skill: Skill) -> Command:
     async def run(agent: Agent, argument: str) -> Input:
-        return Input.of(f"Follow this skill.\n{_shown(skill)}\n\n{argument}".strip())
+        return Input.of(f"Follow this skill.\n{_shown(skill, agent, argument)}")
 
     return Command(name, skill.description, run, skill.hint or "details")
 
 
-def _shown(skill: Skill) -> str:
-    return f'<skill name="{skill.name}" file="{skill.path}">\n{skill.body}\n</skill>'
+def _shown(skill: Skill, agent: Agent, arguments: str | None = None) -> str:
+    body, unplaced = fill_in(skill, agent, arguments)
+    return f'<skill name="{skill.name}" file="{skill.path}">\n{body}\n</skill>\n\n{unplaced}'.rstrip()
 
 
 def _listed(skill: Skill) -> str:
@@ -102,7 +104,7 @@ def apply(ctx: Context) -> None:
         await of_agent[call.agent].refresh()
         known = for_model(call.agent)
         if found := known.get(name.strip().removeprefix("/").lower()):
-            return _shown(found)
+            return _shown(found, call.agent)
         raise ToolError("SKILL_NOT_FOUND", f"You have no skill {name!r}. You have: {', '.join(known) or 'none'}.")
 
     @skill.intent

@@ -19,6 +19,7 @@ from dsh_acp.workspace.secret_files import has_secret_name
 
 from .parsing import Skill, parse_skill
 
+SHARED = (".agents", ".claude")  # the folders that other agents read too
 MAX_SKILLS = 500
 LARGEST_FILE = 2**18  # bytes
 
@@ -61,8 +62,8 @@ class Catalogue:
     async def _files(self) -> AsyncIterator[tuple[Shelf, str, str]]:
         fs = self._ctx[FS]
         project = self._project = self._project or await find_project(self._ctx[FS], self._agent)
-        own = [str(self._ctx[HOME] / "skills"), os.path.expanduser("~/.agents/skills")]
-        shelves = {f"{project.source}/{each}/skills": Shelf(fs, project.source) for each in (".dsh", ".agents")}
+        own = [str(self._ctx[HOME] / "skills"), *(os.path.expanduser(f"~/{each}/skills") for each in SHARED)]
+        shelves = {f"{project.source}/{each}/skills": Shelf(fs, project.source) for each in (".dsh", *SHARED)}
         for folder, shelf in (shelves | dict.fromkeys(own, Shelf())).items():
             for name in await shelf.names(folder):
                 if name.startswith("."):
