@@ -63,5 +63,6 @@ class PostExecute(IntEnum):
 class TurnStopping(IntEnum):
     """Orders the listeners that may keep a turn going."""
 
+    FALSE_FINISH = -50  # hooks and goals judge only a real answer
     GOAL = 50
     SCHEMA = 100

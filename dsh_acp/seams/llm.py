@@ -11,6 +11,7 @@ from dsh_acp.session.messages import Message, ToolCall
 from dsh_acp.text.encoding import Json
 
 Finish = Literal["stop", "length", "refusal"]
+Failure = Literal["transient", "overflow", "images", "unfit_image", "rejected", "fatal"]
 
 
 class Price(NamedTuple):
@@ -94,6 +95,7 @@ class LlmError(DshError):
     - `transient`: sending it again, after `retry_after` seconds if the server said so.
     - `overflow`: a shorter history.
     - `images`: a history without images.
+    - `unfit_image`: smaller or fewer images, or doing without a broken one.
     - `rejected`: other content, since the server refuses something that the messages hold.
     - `fatal`: nothing that the agent can do.
     """
@@ -101,7 +103,7 @@ class LlmError(DshError):
     def __init__(
         self,
         message: str,
-        kind: Literal["transient", "overflow", "images", "rejected", "fatal"] = "fatal",
+        kind: Failure = "fatal",
         retry_after: float | None = None,
         status: int | None = None,
     ) -> None:

@@ -195,14 +195,15 @@ class CallFinished(Payload, type="tool/result"):
 
 
 class MessageEdit(TypedDict):
-    """Gives the text that stands in for the message of one event."""
+    """Gives what stands in for the message of one event."""
 
     seq: int
     text: str
+    images: NotRequired[list[ImageBlock]]
 
 
 class HistoryEdited(Payload, type="history/edit"):
-    """Replaces the text of some messages, and removes their images."""
+    """Replaces the text and the images of some messages."""
 
     edits: list[MessageEdit]
     trial: bool = False  # the edits last only if this step gets a whole reply

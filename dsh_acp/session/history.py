@@ -126,11 +126,14 @@ class History:
         self._rewrite(seq, [*before, *still_true, Message(summary.last, "user", summary.text), *after])
 
     def _edit(self, seq: int, edited: HistoryEdited) -> None:
-        texts = {edit["seq"]: edit["text"] for edit in edited.edits}
+        edits = {edit["seq"]: edit for edit in edited.edits}
         if edited.trial:
-            self.on_trial = {message.seq: message for message in self.messages if message.seq in texts}
+            originals = {message.seq: message for message in self.messages if message.seq in edits}
+            self.on_trial = originals | self.on_trial
         messages = [
-            replace(message, text=texts[message.seq], images=()) if message.seq in texts else message
+            replace(message, text=edit["text"], images=images_of(edit.get("images", ())))
+            if (edit := edits.get(message.seq))
+            else message
             for message in self.messages
         ]
         self._rewrite(seq, messages)

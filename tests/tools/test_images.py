@@ -19,10 +19,10 @@ def test_the_type_comes_from_the_content_and_a_file_outside_asks(dsh):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("absent", "FS_NOT_FOUND"), ("a.svg", "not a PNG"), ("big", "larger than"), (".", "Cannot read")],
+    [("absent", "FS_NOT_FOUND"), ("a.svg", "not a PNG"), ("big", "cannot be decoded"), (".", "Cannot read")],
 )
 def test_what_is_no_image(dsh, name, cause):
-    dsh.file("a.svg", "<svg/>"), dsh.file("big", GIF + bytes(4_000_000))
+    dsh.file("a.svg", "<svg/>"), dsh.file("big", GIF[:6] + bytes(4_000_000))
     (result,) = dsh.start().play(look(name)).data("tool/result")
     assert result["error"] and cause in result["text"]
 

@@ -3,6 +3,8 @@
 import base64
 import re
 
+import anyio
+
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import PRE_STEP, Step
 from dsh_acp.agent.inbox import Input
@@ -15,17 +17,29 @@ from dsh_acp.seams.fs import FS
 from dsh_acp.session.messages import Image, images_of
 
 LARGEST = 3_750_000  # bytes, which are 5 MB in base64: the least that a server takes
+MAX_FILE = 50 * 2**20  # bytes
+SCALED_SIDE = 2000  # pixels
 STARTS = {"png": rb"\x89PNG\r\n\x1a\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"(?s)RIFF....WEBP"}
 
 
 def as_image(data: bytes) -> Image:
-    """The type is taken from the content, since servers refuse a wrong one. Raises `ValueError`."""
+    """The type is taken from the content, since servers refuse a wrong one. A large image is scaled down.
+
+    Raises `ValueError`.
+    """
     kind = next((kind for kind, start in STARTS.items() if re.match(start, data)), None)
     if kind is None:
         raise ValueError("is not a PNG, JPEG, GIF or WebP image")
-    if len(data) > LARGEST:
-        raise ValueError(f"is larger than {LARGEST:,} bytes")
-    return Image(f"image/{kind}", base64.b64encode(data).decode())
+    if len(data) > MAX_FILE:
+        raise ValueError(f"is larger than {MAX_FILE >> 20} MB")
+    image = Image(f"image/{kind}", base64.b64encode(data).decode())
+    if len(data) <= LARGEST:
+        return image
+    from dsh_acp.session.pictures import scaled
+
+    if smaller := scaled(image, SCALED_SIDE):
+        return smaller
+    raise ValueError(f"is larger than {LARGEST:,} bytes, and cannot be decoded")
 
 
 @tool(kind="read")
@@ -33,14 +47,16 @@ async def read_image(call: Call, file_path: str) -> Result:
     """Look at a PNG, JPEG, GIF or WebP file."""
     (place,) = call.intent.reads
     try:
-        image = as_image(await call.ctx[FS].read(place.real, 0, LARGEST + 1))
+        data = await call.ctx[FS].read(place.real, 0, MAX_FILE + 1)
+        image = await anyio.to_thread.run_sync(as_image, data, abandon_on_cancel=True)
     except FileNotFoundError:
         raise ToolError("FS_NOT_FOUND", f"There is no file {place.path}. Use glob to find the right path.") from None
     except OSError as error:
         raise ToolError("IMAGE_UNREADABLE", f"Cannot read {place.path}: {error.strerror}. Check the path.") from None
     except ValueError as why:
         raise ToolError("IMAGE_UNREADABLE", f"{place.path} {why}. Convert or shrink a copy with a command.") from None
-    return Result(f"The image {place.path}", images=(image,))
+    note = f", scaled to at most {SCALED_SIDE} pixels a side" if len(data) > LARGEST else ""
+    return Result(f"The image {place.path}{note}", images=(image,))
 
 
 @read_image.intent

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from dsh_acp.agent import order
 from dsh_acp.agent.events import REQUEST_FAILED, STREAM, Generation, RequestFailure
 from dsh_acp.errors import DshError
@@ -10,6 +12,7 @@ from dsh_acp.seams.llm import Reply
 from dsh_acp.session.events import TurnEnded
 from dsh_acp.session.history import History, edit_history
 from dsh_acp.session.log import Event
+from dsh_acp.session.messages import Message
 
 LEFT_OUT = "[This was left out, because the model's server refuses it.]"
 NO_IMAGE = "\n[An image was left out, because this model takes none.]"
@@ -30,31 +33,57 @@ class LastFailure:
 
 
 async def leave_out(failure: RequestFailure) -> bool | None:
-    agent, error, attempt = failure
+    agent, error, _ = failure
     history = agent.session.fold(History)
-    unseen = [message for message in history.unseen if not message.topic and message.text != LEFT_OUT]
+    if error.kind == "unfit_image":
+        from .unfit_images import repair_images
+
+        return await repair_images(agent, error) or None
     if error.kind == "images" and (pictured := [message for message in history.messages if message.images]):
         edit_history(agent.session, {message.seq: message.text + NO_IMAGE for message in pictured})
         model = history.header.model
         agent.notify(f"{model} takes no images, so they are left out. Pick a model with vision.", "warning")
         return True
-    if error.kind == "rejected" and unseen:
-        edit_history(agent.session, {message.seq: LEFT_OUT for message in unseen})
-        raise DshError(f"{error}\nThe newest input is left out from now on, so the conversation can go on.")
-    # The same refusal twice, for no reason that we know: see whether the input of the failed turn is to blame.
+    # The same refusal in two turns: see whether something from before this one is to blame.
     last = agent.session.fold(LastFailure)
-    suspects = [message for message in unseen if message.seq < last.seq]
-    if attempt == 1 and error.status in BAD_REQUEST and str(error) == last.error and suspects:
+    refused = error.kind == "rejected" or (error.kind == "fatal" and error.status in BAD_REQUEST)
+    if refused and _wording(last.error).startswith(_wording(str(error))) and (suspects := _suspects(history, last.seq)):
         edit_history(agent.session, {message.seq: LEFT_OUT for message in suspects}, trial=True)
         return True
+    if error.kind == "rejected" and (unseen := _removable(history.unseen)):
+        edit_history(agent.session, {message.seq: LEFT_OUT for message in unseen})
+        raise DshError(f"{error}\nThe newest input is left out from now on, so the conversation can go on.")
     return None
+
+
+def _wording(error: str) -> str:
+    """Leave out what differs between two refusals of one kind: counts, positions and the request's id."""
+    return re.sub(r"[\w-]+", lambda word: "" if re.search(r"\d", word[0]) else word[0], error)
+
+
+def _removable(messages: list[Message]) -> list[Message]:
+    return [message for message in messages if not message.topic and message.text != LEFT_OUT]
+
+
+def _suspects(history: History, failed_at: int) -> list[Message]:
+    """Widen the circle with each try: the input of the turn that failed, then all results, then all text."""
+    earlier = [message for message in _removable(history.messages) if message.seq < failed_at]
+    if any(message.role == "assistant" and message.seq > failed_at for message in history.messages):
+        return []  # the server has accepted all of that since
+    unseen = history.unseen
+    inputs = [message for message in earlier if message in unseen]
+    return inputs or [message for message in earlier if message.role == "tool"] or earlier
 
 
 async def report_trial(generation: Generation, next: Next[Generation, Reply]) -> Reply:
     reply = await next(generation)
     agent = generation.agent
     if generation.purpose == "step" and agent.session.fold(History).on_trial:
-        agent.notify("The server refuses the input of the turn that failed, so that is left out.", "warning")
+        count = len(agent.session.fold(History).on_trial)
+        which = (
+            "one earlier message, so that is" if count == 1 else f"something in {count} earlier messages, so those are"
+        )
+        agent.notify(f"The server refuses {which} left out.", "warning")
     return reply
 
 

@@ -50,6 +50,7 @@
     - {id: spill-policy, name: dsh_acp.plugins.context.spill}
     - {id: compaction-basic, name: dsh_acp.plugins.context.compaction}
     - {id: refused-content, name: dsh_acp.plugins.recovery.refused_content}
+    - {id: false-finish, name: dsh_acp.plugins.recovery.false_finish}
     - {id: repetition-reminder, name: dsh_acp.plugins.context.repetition}
     - {id: agent-instructions, name: dsh_acp.plugins.context.instructions}
     - {id: hooks, name: dsh_acp.plugins.guards.hooks}

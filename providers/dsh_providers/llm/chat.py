@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 
-from dsh_acp.seams.llm import Finish, Usage
+from dsh_acp.seams.llm import Delta, Finish, Reply, Usage
 from dsh_acp.session.messages import Image, Message, ToolCall, text_block
 from dsh_acp.text.encoding import Json, from_json, to_json
 
 from .exchange import CallDraft, Exchange, call_arguments, call_name, count, data_url, string
-from .quirks import FAILED_FINISHES
+from .quirks import FAILED_FINISHES, TEMPLATE_HABITS
 from .refusal import Refusal
+from .roles import alternating, without_system
+from .thoughts import Thoughts
 
 FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
 # What Gemini takes in place of a signature, on a call that another model wrote.
@@ -23,8 +25,15 @@ class Chat(Exchange):
 
     endpoint = "/chat/completions"
     models_path = "/models"
-    habits_known = frozenset(
-        {"max_completion_tokens", "no stream_options", "all reasoning", "no reasoning", "short ids", "signed calls"}
+    habits_known = TEMPLATE_HABITS.union(
+        (
+            "max_completion_tokens",
+            "no output limit",
+            "no stream_options",
+            "all reasoning",
+            "no reasoning",
+            "signed calls",
+        )
     )
     id_pattern = r"[!-~]{1,128}"
 
@@ -37,7 +46,7 @@ class Chat(Exchange):
         fields = {"model": request.model, "stream": True, **self._effort()}
         if "no stream_options" not in self.habits:
             fields["stream_options"] = {"include_usage": True}
-        if request.max_tokens:
+        if request.max_tokens and "no output limit" not in self.habits:
             name = "max_completion_tokens" if "max_completion_tokens" in self.habits else "max_tokens"
             fields[name] = request.max_tokens
         if "router" in self.habits and request.model.startswith("anthropic/"):  # Claude caches only when asked
@@ -72,6 +81,15 @@ class Chat(Exchange):
                 pictures.append(_user(f"From the result of {call_id}:", images))
         return results + pictures
 
+    def arranged(self, entries: list[bytes]) -> list[bytes]:
+        if self.habits.isdisjoint(("alternating roles", "no system role")):
+            return entries
+        messages = from_json(b"[%b]" % b",".join(entries))
+        if "no system role" in self.habits:
+            messages = without_system(messages)
+        filler = self._assistant(Message(0, "assistant", "Noted."), own=False)
+        return list(map(to_json, alternating(messages, filler)))
+
     def _assistant(self, message: Message, own: bool) -> Json:
         wire: Json = {"role": "assistant", "content": self.content(message)[0]}
         native = (message.native or {}) if own and "no reasoning" not in self.habits else {}
@@ -102,6 +120,14 @@ class Chat(Exchange):
     def _by_index(self) -> dict[object, CallDraft]:
         return {}
 
+    @cached_property
+    def _thoughts(self) -> Thoughts:
+        return Thoughts()
+
+    def reply(self) -> Reply:
+        self._pass_on(self._thoughts.end())
+        return super().reply()
+
     def native(self) -> Json | None:
         return self._native or None
 
@@ -113,19 +139,37 @@ class Chat(Exchange):
                 raise Refusal(choice)
             self._take_delta(choice.get("delta") or choice.get("message") or {})
             if reason := choice.get("finish_reason"):  # Azure sends a null one after the real one
-                if reason in FAILED_FINISHES:
+                if reason.rpartition(" ")[2].lower() in FAILED_FINISHES:  # Gemini puts words before it
                     raise Refusal(f"The reply ended early, with the finish reason {reason}")
                 self.finish = FINISHES.get(reason, self.finish or "stop")
 
     def _take_delta(self, delta: Json) -> None:
         if thought := delta.get("reasoning_content") or delta.get("reasoning"):  # the second is Ollama's
             self._native["reasoningIn"] = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
-            self.say("reasoning", string(thought))
-        self.say("text", string(delta.get("content") or delta.get("refusal")))
+            self.say("reasoning", _text_in(thought))
+        content = delta.get("content") or delta.get("refusal")
+        for part in content if isinstance(content, list) else [content]:
+            self._take_part(part)
         for detail in delta.get("reasoning_details") or ():
             _add_detail(self._native.setdefault("reasoning_details", []), detail)
         for fragment in delta.get("tool_calls") or ():
             self._take_call(fragment)
+
+    def _take_part(self, part: object) -> None:
+        if isinstance(part, dict) and part.get("type") in ("thinking", "reasoning"):  # Mistral, Databricks
+            self.say("reasoning", _text_in(part))
+        elif "reasoningIn" in self._native:  # this server separates the thoughts itself
+            self._pass_on(self._thoughts.end())
+            self.say("text", _text_in(part))
+        elif text := _text_in(part):
+            for delta in self._thoughts.feed(text):
+                self._pass_on(delta)
+
+    def _pass_on(self, delta: Delta) -> None:
+        if delta.kind == "restart":
+            self.take_back_text()
+        else:
+            self.say(delta.kind, delta.text)
 
     def _take_call(self, fragment: Json) -> None:
         function = fragment.get("function") or {}
@@ -146,6 +190,15 @@ class Chat(Exchange):
         call.parts.append(arguments)
         if signature := fragment.get("extra_content"):  # Gemini
             call.native["extra_content"] = signature
+
+
+def _text_in(content: object) -> str:
+    """Read a string, a typed part, or a list of those. A part without text, such as a citation, gives nothing."""
+    if isinstance(content, list):
+        return "".join(map(_text_in, content))
+    if isinstance(content, dict):
+        return _text_in(content.get("text") or content.get("thinking") or content.get("summary"))
+    return string(content)
 
 
 def _usage(usage: Json) -> Usage:

@@ -18,7 +18,7 @@ from dsh_acp.text.encoding import Json, from_json
 from dsh_acp.text.excerpts import first_line
 
 from .exchange import Exchange
-from .quirks import HABITS, Habit, matches
+from .quirks import Habit
 from .refusal import MAX_BODY, Refusal
 from .transport import Response, Transport
 from .vendor import WIRES
@@ -64,8 +64,8 @@ class Client:
             try:
                 reply = await self._run(exchange, key)
             except Refusal as refusal:
-                untried = self._wire.habits_known.intersection(matches(HABITS, refusal.text)) - switched
-                if not untried or refusal.status not in (400, 422) or not exchange.empty:
+                untried = (self._wire.habits_known & refusal.habits) - switched
+                if not untried or not exchange.empty:
                     raise self._explain(refusal, key, exchange) from None
                 switched |= untried
             except LlmError as error:

@@ -101,6 +101,10 @@ class Exchange(ABC):
         `own` says that this model wrote that reply, and may be given back its ids and its reasoning.
         """
 
+    def arranged(self, entries: list[bytes]) -> list[bytes]:
+        """Return the encoded preamble and history as this server takes them."""
+        return entries
+
     def cache_marks(self) -> Sequence[Message]:
         """The messages at which the server is asked to cache the prompt."""
         return ()
@@ -122,7 +126,7 @@ class Exchange(ABC):
     def encode(self) -> bytes:
         """The body. The tools and the history are encoded once, so that a step's cost does not grow with them."""
         arrays = {"tools": [self._encoded_tools()]} if self.request.tools else {}
-        arrays[self.history_field] = [*map(to_json, self.preamble()), *self._encoded_history()]
+        arrays[self.history_field] = self.arranged([*map(to_json, self.preamble()), *self._encoded_history()])
         return _json_object(self.fields(), arrays)
 
     def _encoded_tools(self) -> bytes:
@@ -204,6 +208,14 @@ class Exchange(ABC):
     def say(self, kind: Literal["text", "reasoning"], text: str | None) -> None:
         if text:
             self._unsent.append((kind, text))
+
+    def take_back_text(self) -> None:
+        """Void all that was said, since it turns out to be no part of the answer."""
+        shown = any(self._said.values())
+        self._unsent = []
+        self._said = {"text": [], "reasoning": []}
+        if shown:
+            self._on_delta(Delta("restart"))
 
     def flush(self) -> None:
         """Pass on all that was said since the last time, with pieces of one kind merged."""

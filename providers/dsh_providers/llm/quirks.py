@@ -18,6 +18,9 @@ Habit = Literal[
     "unsigned",  # sealed reasoning from before this request is left out
     "short ids",  # the id of a call has nine letters and digits
     "signed calls",  # each call has a signature
+    "alternating roles",  # no two messages of the user in a row, and none straight after a result
+    "no system role",  # the system prompt is the start of the user's first message
+    "no output limit",
     "thinking switch",  # an effort goes with `thinking: enabled` or `disabled`
     "router",  # OpenRouter's fields for the effort and for caching
 ]
@@ -42,8 +45,30 @@ HABITS: tuple[tuple[str, str, Habit], ...] = (
     ("OpenAI", "verified to generate reasoning summaries", "no summaries"),
     ("Azure", _refusal_of("prompt_cache_key"), "no cache key"),
     ("Mistral", "tool call id.{0,120}length of 9", "short ids"),
+    ("Mistral's template", "tool call ids should be alphanumeric", "short ids"),
     ("Gemini", "missing a thought_signature", "signed calls"),
+    (
+        "Gemma's and Mistral's templates, Perplexity",
+        r"(roles?|message\S*) (must|should) alternate",
+        "alternating roles",
+    ),
+    ("Mistral", "unexpected role .{1,2}user.{1,2} after role|expected last role", "alternating roles"),
+    (
+        "DeepSeek",
+        "(successive|consecutive) .{0,20}(user|messages)|alternat.{0,40}user.{0,40}assistant",
+        "alternating roles",
+    ),
+    (
+        "Gemma",
+        "system (role|messages?) (is |are )?not supported|developer instruction is not enabled",
+        "no system role",
+    ),
+    ("Mistral's template", "only user and assistant roles are supported", "no system role"),
+    ("OpenAI, Groq", r"max_(completion_)?tokens\W{1,3}(is too large|must be less than)", "no output limit"),
+    ("DeepSeek, Alibaba", "range of max_tokens", "no output limit"),
 )
+# A template raises its complaint inside the server, which reports that with any status.
+TEMPLATE_HABITS: frozenset[Habit] = frozenset({"alternating roles", "no system role", "short ids"})
 
 # These hold at any status: llama.cpp reports a full context as a 500.
 CONTENT: tuple[tuple[str, str, Literal["overflow", "rejected"]], ...] = (
@@ -60,17 +85,45 @@ CONTENT: tuple[tuple[str, str, Literal["overflow", "rejected"]], ...] = (
     ("Gemini", "input token count", "overflow"),
     ("LM Studio", "greater than the context length", "overflow"),
     ("SGLang", "longer than the model's context length", "overflow"),
+    ("vLLM", "maximum model length|context length is only", "overflow"),
+    ("GitHub Copilot", "prompt token count of|model_max_prompt_tokens_exceeded", "overflow"),
+    ("Groq, Cerebras", "reduce the length of the (messages|input|prompt)", "overflow"),
+    ("MiniMax, Z.ai", "context window exceeds limit|context_window_exceeded|prompt exceeds max length", "overflow"),
+    ("Text Generation Inference", r"`inputs` (tokens \+ `max_new_tokens`|must have less than)", "overflow"),
     ("DeepSeek", "content exists risk", "rejected"),
     ("OpenAI", "invalid_prompt|string_above_max_length|string too long", "rejected"),
     ("Azure", "content_filter|content management policy", "rejected"),
     ("Alibaba", "data_inspection_failed", "rejected"),
 )
 
+# A full window in the words of a server that is not listed: some size, and some excess, in either order.
+_SIZE = r"context.(length|window|size|limit)|n_ctx|(token|input|prompt).(limit|length)|(input|prompt|max) tokens"
+_EXCESS = "exceed|overflow|too (long|large|small)|(more|longer|larger|greater) than"
+FULL_WINDOW = (
+    f"({_SIZE}).{{0,60}}({_EXCESS})|({_EXCESS}).{{0,60}}({_SIZE})|too many (input )?tokens"
+    "|(input|prompt|conversation|messages?) (is |are |was )?too long|configured context size"
+    "|(上下文|输入).{0,12}(超|过长)"
+)
+# Limits on the rate, and on the output, are worded much the same.
+NOT_THE_WINDOW = r"rate.?limit|quota|throttl|too many requests|per (min|hour|day)|\btp[md]\b|please wait|output token"
+
+# A wait that the body names: "try again in 1m2.5s", "retry after 45 seconds", or Google's `retryDelay`.
+SECONDS_IN = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}  # by the start of a unit
+DURATION = r"(\d{1,9}(?:\.\d+)?) ?(ms|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?|hours?|days?|[smhd])(?![a-z])"
+WAIT = rf"(?:(?:retry|again|resets?) (?:in|after)|wait(?: for)?|retry_?delay)\W{{1,6}}((?:{DURATION}[ ,]*)+)"
+
 # An empty account, which OpenAI reports as a 429. No wait helps.
 NO_CREDIT = "insufficient_quota|credit balance is too low|exceeded_current_quota_error"
 
 # Sought only when the request held images.
 IMAGES = r"image|\bvision\b|multi-?modal"
+# Of those refusals, the ones that come from a model with vision. They blame some image, or their number.
+UNFIT_IMAGE = (
+    r"pixel|dimension|resolution|too (large|big|small|many|much)|exceed|(at most|up to) [1-9]"
+    r"|media.type|corrupt|truncated"
+    r"|(not|unable to|failed to) (process|decode|load|identify)|cannot be empty|image_parse_error|valid (base64|image)"
+    r"|unsupported image|image (is not valid|format)|larger than"
+)
 
 # An error inside a 200 has no status of its own, but these types stand for one.
 STATUS_OF_TYPE = {
@@ -88,6 +141,9 @@ FAILED_FINISHES = {
     "aborted": "DeepSeek",
     "abort": "vLLM, SGLang",
     "error": "OpenRouter",
+    "network_error": "Z.ai",
+    "malformed_function_call": "Gemini",
+    "model_context_window_exceeded": "Z.ai",
 }
 
 

@@ -6,11 +6,11 @@ import re
 import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
-from typing import Literal
 
+from dsh_acp.seams.llm import Failure
 from dsh_acp.text.encoding import from_json, to_json
 
-from .quirks import CONTENT, IMAGES, NO_CREDIT, STATUS_OF_TYPE, matches
+from . import quirks
 
 MAX_BODY = 2**16  # how much of an error is looked at
 NUMBER = r"\d{1,12}(\.\d+)?"
@@ -31,22 +31,39 @@ class Refusal(Exception):
         self.text = (body if isinstance(body, str) else to_json(body).decode())[:MAX_BODY].lower()
         headers = headers or {}
         self.retry_after = _retry_after(headers)
+        if self.retry_after is None:
+            self.retry_after = _named_wait(self.text)
         self._should_retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
 
     @property
     def out_of_credit(self) -> bool:
-        return self.status == 402 or bool(re.search(NO_CREDIT, self.text))
+        return self.status == 402 or bool(re.search(quirks.NO_CREDIT, self.text))
 
-    def kind(self, model: str, image_share: float) -> Literal["transient", "overflow", "images", "rejected", "fatal"]:
+    @property
+    def habits(self) -> frozenset[quirks.Habit]:
+        """Return the ways to write a request that the server asks to have switched."""
+        named = frozenset(quirks.matches(quirks.HABITS, self.text))
+        if quirks.matches(quirks.CONTENT, self.text):  # the output has too little room, which a shorter history gives
+            named -= {"no output limit"}
+        return named if self.status in (400, 422) else named & quirks.TEMPLATE_HABITS
+
+    def kind(self, model: str, image_share: float) -> Failure:
         """`image_share` is how much of the request was images, from 0 to 1."""
-        if meanings := matches(CONTENT, self.text):
+        if meanings := quirks.matches(quirks.CONTENT, self.text):
             return meanings[0]
         if self.status == 413:
-            return "images" if image_share > 0.5 else "overflow"
+            return "unfit_image" if image_share > 0.5 else "overflow"
         said = re.sub(rf"(?<!\w){re.escape(model.lower())}(?!\w)", "", self.text)  # a model may be named for vision
-        if image_share and self.status in (None, 400, 404, 415, 422, 500) and re.search(IMAGES, said):
-            return "images"
+        if image_share and self.status in (None, 400, 404, 415, 422, 500) and re.search(quirks.IMAGES, said):
+            return "unfit_image" if re.search(quirks.UNFIT_IMAGE, said) else "images"
+        if self._means_full_window():
+            return "overflow"
         return "transient" if self._may_pass() else "fatal"
+
+    def _means_full_window(self) -> bool:
+        if self.status not in (None, 200, 400, 422, 500) or re.search(quirks.NOT_THE_WINDOW, self.text):
+            return False
+        return re.search(quirks.FULL_WINDOW, self.words[:MAX_BODY].lower()) is not None
 
     def _may_pass(self) -> bool:
         if self.out_of_credit:
@@ -76,7 +93,7 @@ def _status_in(body: object) -> int | None:
     if not isinstance(error, dict):
         return None
     code = str(error.get("code"))
-    return int(code) if re.fullmatch(r"[45]\d\d", code) else STATUS_OF_TYPE.get(str(error.get("type")))
+    return int(code) if re.fullmatch(r"[45]\d\d", code) else quirks.STATUS_OF_TYPE.get(str(error.get("type")))
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
@@ -91,3 +108,14 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         return max(mktime_tz(date) - time.time(), 0) if (date := parsedate_tz(retry_after)) else None
     except (ValueError, OverflowError):
         return None
+
+
+def _named_wait(text: str) -> float | None:
+    """Return the wait that the body of an error asks for, in seconds."""
+    if (wait := re.search(quirks.WAIT, text)) is None:
+        return None
+    return sum(float(amount) * _seconds_in(unit) for amount, unit in re.findall(quirks.DURATION, wait[1]))
+
+
+def _seconds_in(unit: str) -> float:
+    return next(seconds for start, seconds in quirks.SECONDS_IN.items() if unit.startswith(start))

@@ -59,7 +59,7 @@ def test_images_are_blamed_only_when_some_were_sent(connect, server):
     server.script += [failure(500, "image input is not supported"), failure(413, "Too large")]
     server.script += [failure(404, "The model llama-vision does not exist"), failure(429, "Too many images")]
     kinds = [talk.fail().kind, *(talk.fail(images=picture).kind for _ in range(5))]
-    assert kinds == ["fatal", "images", "images", "images", "fatal", "transient"]
+    assert kinds == ["fatal", "images", "images", "unfit_image", "fatal", "transient"]
 
 
 @pytest.mark.parametrize(
