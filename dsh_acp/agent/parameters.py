@@ -12,10 +12,15 @@ from dsh_acp.kernel import KernelError
 from dsh_acp.kernel.shapes import adapter, parse
 from dsh_acp.text.encoding import Json
 
+from .slips import repaired
+
 
 class Parameters:
+    """Describes and checks the arguments of one tool."""
+
     def __init__(self, function: Callable[..., object], schema: Json | None) -> None:
-        self._function, self._given = function, schema
+        self._function = function
+        self._given = schema
         own = {name: each for name, each in inspect.signature(function).parameters.items() if name != "call"}
         if untyped := [name for name, each in own.items() if each.annotation is each.empty]:
             raise KernelError(f"the parameter {untyped[0]} of the tool {function.__name__} needs a type")
@@ -46,6 +51,10 @@ class Parameters:
                 if isinstance(note, str):
                     schema["properties"][name]["description"] = note
         return schema
+
+    def repair(self, arguments: Json) -> Json:
+        """Undo a model's slips. A ready schema may take any key, so its keys stay as they are."""
+        return dict(repaired(arguments, self.schema, closed=self._given is None))
 
     def parse(self, arguments: Json) -> Json:
         """The values to call the function with. Raises `ShapeError`."""

@@ -14,11 +14,12 @@ from dsh_acp.kernel import ShapeError, task_group
 from dsh_acp.session.events import CallAnnounced, CallFinished, CallStarted
 from dsh_acp.session.messages import ToolCall
 from dsh_acp.session.structure import NOT_STARTED, UNSETTLED, close_calls
-from dsh_acp.text.encoding import Json, from_json
+from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import first_line
 
 from .agent import Agent
 from .events import EXECUTE, POST_EXECUTE, PRE_EXECUTE
+from .slips import decoded_arguments, meant_tool
 from .tools import TOOLS, Call, Intent, Result, Tool
 
 MAX_CONCURRENT = 16  # calls of one reply that run together
@@ -57,15 +58,15 @@ async def _prepare(agent: Agent, wanted: ToolCall, parent: Call | None) -> tuple
     """Announce a call. Returns it with the values to run it with, or with the reason why it cannot run."""
     await anyio.lowlevel.checkpoint_if_cancelled()
     tools = agent.ctx[TOOLS]
-    tool = tools.find(wanted.name)
-    owner = tools.owner(wanted.name).within(agent.scope) if tool else agent.ctx
+    tool = tools.find(wanted.name) or tools.find(meant_tool(wanted.name, [each.name for each in tools.all()]))
+    owner = tools.owner(tool.name).within(agent.scope) if tool else agent.ctx
     call = Call(agent, wanted.id, tool or Tool(_nothing, name=wanted.name or "unnamed"), owner, parent)
     ready: Json | Result
     try:
         if tool is None:
             known = ", ".join(each.name for each in tools.all())
             raise ToolError("TOOL_UNKNOWN", f"There is no tool {wanted.name!r}. Use one of: {known}.")
-        call.arguments = _arguments(wanted.arguments)
+        call.arguments = tool.parameters.repair(_arguments(wanted.arguments))
         subject = next((value for value in call.arguments.values() if isinstance(value, str)), "")
         call.intent = Intent(first_line(f"{tool.name} {subject[:200]}"))
         try:
@@ -135,7 +136,7 @@ async def _execute(call: Call, values: Json) -> Result:
 
 def _arguments(text: str) -> Json:
     try:
-        arguments = from_json(text.strip() or "{}")
+        arguments = decoded_arguments(text.strip() or "{}")
     except ValueError as error:
         raise ToolError("TOOL_BAD_ARGUMENTS", f"The arguments are not valid JSON ({error}). Send them again.") from None
     if not isinstance(arguments, dict):

@@ -8,7 +8,8 @@ BOM = "\ufeff"
 
 
 def plain(text: str) -> str:
-    return text.removeprefix(BOM).replace("\r\n", "\n")
+    """A lone CR is a line end only in a text that has no LF."""
+    return text.removeprefix(BOM).replace("\r\n" if "\n" in text else "\r", "\n")
 
 
 def lines_of(text: str) -> list[str]:
@@ -18,7 +19,10 @@ def lines_of(text: str) -> list[str]:
 
 def styled_like(original: str, text: str) -> str:
     """Plain `text` with the BOM and line ends of `original`. Where those are mixed, each line keeps its own."""
-    mark, crlf = BOM if original.startswith(BOM) else "", original.count("\r\n")
+    mark = BOM if original.startswith(BOM) else ""
+    if "\r" in original and "\n" not in original:
+        return mark + text.replace("\n", "\r")
+    crlf = original.count("\r\n")
     if crlf in (0, original.count("\n")):
         return mark + (text.replace("\n", "\r\n") if crlf else text)
     ends = ["\r\n" if line.endswith("\r") else "\n" for line in original.split("\n")[:-1]]

@@ -82,9 +82,7 @@ def test_results_are_the_first_by_name(dsh, search):
     assert lines[:-1] == [f"{n:03}:{line}:needle" for n in range(100) for line in (1, 2)] and "400 files" in lines[-1]
 
 
-@pytest.mark.parametrize(
-    ("name", "pattern"), [("grep", "(a"), ("grep", "a\nb"), ("grep", "\0"), ("glob", "{a,b}" * 40)]
-)
+@pytest.mark.parametrize(("name", "pattern"), [("grep", "(a"), ("grep", "\0"), ("glob", "{a,b}" * 40)])
 def test_a_bad_pattern_is_explained(search, name, pattern):
     assert search(name, pattern)[0].startswith("SEARCH_BAD_PATTERN")
 
@@ -118,7 +116,7 @@ def test_a_match_across_lines(dsh, search, end):
     assert search("grep", r"f\(\n[^\n]*\n\)", multiline=True) == whole
     assert search("grep", "f(\n  x", multiline=True, literal=True) == whole[:2]
     assert search("grep", r"f\(\n", multiline=True, output_mode="count") == ["a:1"]
-    assert "Set multiline" in search("grep", r"f\(\n")[0]
+    assert search("grep", r"(?i)F\(\n.*") == search("grep", "f(\n  x", literal=True) == whole[:2]
 
 
 def test_names_and_counts_tell_nothing_of_secrets(dsh, search):
@@ -137,3 +135,28 @@ def test_pages_join_up(dsh, search):
     assert "offset=300" in search("grep", "needle", output_mode="count")[-1]
     assert search("grep", "needle", output_mode="count", offset=308) == ["308:1", "309:1"]
     assert search("grep", "needle", offset=310) == ["No more matches."]
+
+
+def test_globs_as_models_write_them(dsh, search):
+    create(dsh, "web/[shop]/(cart)/[...id].tsx web/a.ts b.py c.md")
+    page = "web/[shop]/(cart)/[...id].tsx"
+    assert search("glob", page) == search("glob", "./web/[shop]/**/*.tsx") == [page]
+    assert search("glob", "web/*.ts", path="web") == ["web/a.ts"]
+    assert search("glob", "*.py, *.{md,ts}") == search("glob", "!*.tsx") == ["b.py", "c.md", "web/a.ts"]
+    assert search("grep", "needle", include="web/[shop]/") == [f"{page}:1:needle"]
+    assert "is a folder" in search("glob", "web")[0]
+    assert "separates alternatives" in search("grep", r"needle\|pin")[0]
+
+
+def test_ignored_files_are_named_when_nothing_else_matches(dsh, search):
+    create(dsh, "build/app.js .env")
+    dsh.file(".gitignore", "build/\n.env\n")
+    for result in (search("glob", "build/**/*.js"), search("grep", "needle")):
+        assert "ignored by git do, such as build/app.js. " in result[0]
+    assert search("grep", "absent") == ["No matches."]
+
+
+@pytest.mark.parametrize("lead", [150, 700, 1990, 90_000])
+def test_a_match_far_into_a_long_line_is_shown(dsh, search, lead):
+    dsh.file("a", f"first\n{'é' * lead}needle{'z' * 3000}\n{'y' * lead}needle{'z' * 50}\r\nlast\n")
+    assert search("grep", "needle") == [f"a:2:…{'é' * 80}needle{'z' * 113}…", f"a:3:…{'y' * 80}needle{'z' * 50}"]

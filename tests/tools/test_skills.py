@@ -148,3 +148,15 @@ def test_placeholders(dsh):
     filled = f'All: $1 "a b"; $1; a b; a b; awk $7; $1.50; $HOME; {path.parent}/run\n</skill>'
     assert dsh.model.requests[-1].messages[-1].text.endswith(filled)
     assert "All: (what the user's request names)" in chat.play(call("skill", name="fix")).results[0]
+
+
+def test_a_loaded_skill_outlasts_pruning_and_summaries(dsh):
+    dsh.patch("- {id: compaction-basic, config: {thresholdTokens: 12000}}")
+    dsh.file(".dsh/skills/survey.md", skill("Surveys") + "Note each file.\n" * 100 + "Never rename the ledger.")
+    reads = [call("read", file_path=dsh.file(f"{n}.txt", "some words in a line\n" * 400)) for n in range(8)]
+    chat = dsh.start()
+    assert chat.play(call("skill", name="survey"), *reads).data("history/edit")
+    for prompt in ("Go on.", "/compact", "Go on.", "/compact"):
+        chat.prompt(prompt)
+        chat.play()
+        assert str(dsh.model.requests[-1].messages).count("Never rename the ledger.") == 1

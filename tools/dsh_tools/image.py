@@ -15,6 +15,7 @@ from dsh_acp.kernel import Context, Next, plugin
 from dsh_acp.seams.documents import DOCUMENTS
 from dsh_acp.seams.fs import FS
 from dsh_acp.session.messages import Image, images_of
+from dsh_tools.paths import locate, not_found
 
 LARGEST = 3_750_000  # bytes, which are 5 MB in base64: the least that a server takes
 MAX_FILE = 50 * 2**20  # bytes
@@ -50,7 +51,7 @@ async def read_image(call: Call, file_path: str) -> Result:
         data = await call.ctx[FS].read(place.real, 0, MAX_FILE + 1)
         image = await anyio.to_thread.run_sync(as_image, data, abandon_on_cancel=True)
     except FileNotFoundError:
-        raise ToolError("FS_NOT_FOUND", f"There is no file {place.path}. Use glob to find the right path.") from None
+        raise await not_found(call, place) from None
     except OSError as error:
         raise ToolError("IMAGE_UNREADABLE", f"Cannot read {place.path}: {error.strerror}. Check the path.") from None
     except ValueError as why:
@@ -63,7 +64,7 @@ async def read_image(call: Call, file_path: str) -> Result:
 async def _intent(call: Call, file_path: str) -> Intent:
     if not _has_vision(call.agent):
         raise ToolError("IMAGE_UNSUPPORTED", f"{call.agent.model} cannot see images. Tell the user to pick another.")
-    place = await call.ctx[DOCUMENTS].locate(call.agent.workspace, file_path)
+    place = await locate(call, file_path)
     return Intent(f"Look at {call.agent.workspace.shorten(place.path)}", (place,))
 
 

@@ -18,11 +18,13 @@ from dsh_acp.session.history import History, edit_history
 from dsh_acp.session.messages import Message
 from dsh_acp.text.excerpts import first_line, head_and_tail
 
+from .skills_in_use import skills_in_use
 from .summary import summarise
 
 FULL = 0.8  # of the window, less the room for output
 KEPT = 0.25  # of the budget: the newest messages, which stay word for word
 ENOUGH = 0.7  # of the budget: what pruning must reach, or it would break the cache again at the next step
+FOR_SKILLS = 0.25  # of the budget
 WORTH_PRUNING = 200  # tokens
 PRUNED_SIZE = 50  # tokens that are left of a pruned result
 MAX_ATTEMPTS = 8
@@ -113,7 +115,8 @@ class Compaction:
 async def _shrink(agent: Agent, window: Window, kept: int) -> None:
     history = agent.session.fold(History)
     cut = _cut(history, kept)
-    bulky = _bulky_results(history.messages[:cut])
+    skills = skills_in_use(history.messages, int(window.budget * FOR_SKILLS))
+    bulky = [each for each in _bulky_results(history.messages[:cut]) if each.text not in skills]
     saved_by_pruning = history.scaled(sum(each.tokens - PRUNED_SIZE for each in bulky))
     if history.tokens - saved_by_pruning > window.budget * ENOUGH:
         try:
@@ -161,6 +164,8 @@ async def _summarise(agent: Agent, cut: int, window: Window, focus: str = "") ->
     part_estimate = int(part_tokens / max(history.scale, 1))  # the server may count more than we estimate
     summary, usage = await summarise(agent, writer.model, older, part_estimate, focus)
     text = f"{INTRODUCTION}\n\n<summary>\n{summary}\n</summary>"
+    if skills := skills_in_use(older, int(window.budget * FOR_SKILLS)):
+        text = "\n\n".join([text, "You had loaded these skills. Follow them where they still apply.", *skills])
     agent.session.log(HistoryReplaced(first=0, last=last, text=text, model=writer.model, usage=dict(usage)))
     return True
 

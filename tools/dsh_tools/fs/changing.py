@@ -12,6 +12,7 @@ from dsh_acp.text.diff import hunks
 from dsh_acp.text.lines import plain
 from dsh_acp.workspace.edits import open_document, save_edit
 from dsh_tools.lenient import Lenient
+from dsh_tools.paths import meant_path, not_found
 
 from .matching import replaced
 from .notebook import Notebook
@@ -28,7 +29,7 @@ async def write(call: Call, file_path: str, content: str) -> Result:
 
 @write.intent
 async def _describe_write(call: Call, file_path: str, content: str) -> Intent:
-    before = await open_document(call, file_path)
+    before = await open_document(call, await meant_path(call, file_path))
     change = Change(before, lambda: plain(content) if before.text else content, whole=True)
     return Intent(f"Write {call.agent.workspace.shorten(before.location.path)}", change=change)
 
@@ -70,7 +71,9 @@ async def _describe_edit(
     if edits:  # hooks and guards that know only the single pair still see all of the text
         call.arguments["old_string"] = "\n".join(each.old_string for each in edits)
         call.arguments["new_string"] = "\n".join(each.new_string for each in edits)
-    before = await open_document(call, file_path)
+    before = await open_document(call, await meant_path(call, file_path))
+    if before.text is None and call.agent.workspace.contains(before.location.real):
+        raise await not_found(call, before.location)
     change = Change(before, lambda: _edited(before, replacements).text, whole=False)
     above, found, _ = (before.text or "").partition(replacements[0].old_string or "\0")
     line = above.count("\n") + 1 if found else None
@@ -134,13 +137,13 @@ def _edited(document: Document, replacements: list[Replacement]) -> Edited:
     for number, each in enumerate(replacements, 1):
         old = notebook.encode_markers(each.old_string) if notebook else each.old_string
         new = notebook.encode_markers(each.new_string) if notebook else each.new_string
-        count += text.count(old)
         try:
-            text = replaced(text, old, new, everywhere=each.replace_all)
+            text, made = replaced(text, old, new, everywhere=each.replace_all)
         except ToolError as error:
             problem = str(error).removeprefix(f"{error.code}: ")
             which = f"No edit was made, since number {number} fails: " if len(replacements) > 1 else ""
             raise ToolError(error.code, which + (notebook.decode_markers(problem) if notebook else problem)) from None
+        count += made
     if notebook is None:
         return Edited(document.text, text, count)
     saved, cells = notebook.with_sources(text)

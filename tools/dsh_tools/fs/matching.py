@@ -4,37 +4,62 @@ from __future__ import annotations
 
 from dsh_acp.errors import ToolError
 from dsh_acp.text.lines import lines_of, numbered
+from dsh_acp.text.lookalikes import carried_over, find_alike, name_untypable, typed
 
 MAX_CHARACTERS = 32 * 2**20  # of a file after an edit
+MAX_PLACES = 10  # that an error names
 COMPARED_LINES = 5000
+# Past these many characters, of a file and of a replacement, a look-alike is named instead of matched.
+MAX_ALIKE_FILE = 2**21
+MAX_ALIKE_EDIT = 4000
 
 
-def replaced(text: str, old: str, new: str, *, everywhere: bool) -> str:
+def replaced(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, int]:
+    """Return the new text, and the number of replacements."""
     if not old or old == new:
         problem = "old_string and new_string are the same" if old else "old_string is empty"
         raise ToolError("FS_BAD_EDIT", f"{problem}. Quote the text to replace, and give what should stand there.")
     first = text.find(old)
     if first < 0:
-        raise ToolError("FS_NO_MATCH", f"old_string is not in the file. {nearest(text, old)}")
+        return _replaced_alike(text, old, new, everywhere=everywhere)
     if not everywhere and text.find(old, first + 1) >= 0:
-        raise ToolError(
-            "FS_AMBIGUOUS",
-            f"old_string occurs more than once, on lines {_line_numbers(text, old)}. "
-            "Quote more of the text around one place, or set replace_all.",
-        )
-    if len(text) + text.count(old) * (len(new) - len(old)) > MAX_CHARACTERS:
+        raise _ambiguous(text, old)
+    count = text.count(old)
+    _check_size(len(text) + count * (len(new) - len(old)))
+    return text.replace(old, new), count
+
+
+def _replaced_alike(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, int]:
+    in_reach = len(text) <= MAX_ALIKE_FILE and max(len(old), len(new)) <= MAX_ALIKE_EDIT
+    spans = find_alike(text, old) if in_reach else []
+    if not spans:
+        raise ToolError("FS_NO_MATCH", f"old_string is not in the file. {nearest(text, old)}")
+    if len(spans) > 1 and not everywhere:
+        raise _ambiguous(typed(text), typed(old))
+    _check_size(len(text) + len(spans) * len(new))
+    changed = {found: carried_over(found, old, new) for found in {text[start:end] for start, end in spans}}
+    pieces = []
+    done = 0
+    for start, end in spans:
+        pieces += [text[done:start], changed[text[start:end]]]
+        done = end
+    return "".join(pieces) + text[done:], len(spans)
+
+
+def _check_size(characters: int) -> None:
+    if characters > MAX_CHARACTERS:
         raise ToolError("FS_TOO_LARGE", "The file would grow too large. Replace fewer places.")
-    return text.replace(old, new)
 
 
-def _line_numbers(text: str, old: str) -> str:
-    found, line, at = list[str](), 1, 0
-    while (place := text.find(old, at + bool(found))) >= 0:
-        if len(found) == 10:
-            return ", ".join([*found, "and more"])
-        line, at = line + text.count("\n", at, place), place
-        found.append(str(line))
-    return ", ".join(found)
+def _ambiguous(text: str, old: str) -> ToolError:
+    numbers: list[str] = []
+    place = text.find(old)
+    while place >= 0 and len(numbers) < MAX_PLACES:
+        numbers.append(str(text.count("\n", 0, place) + 1))
+        place = text.find(old, place + 1)
+    lines = ", ".join(numbers) + (", and more" if place >= 0 else "")
+    advice = "Quote more of the text around one place, or set replace_all."
+    return ToolError("FS_AMBIGUOUS", f"old_string occurs more than once, on lines {lines}. {advice}")
 
 
 def nearest(text: str, old: str) -> str:
@@ -48,5 +73,7 @@ def nearest(text: str, old: str) -> str:
     for match in get_close_matches(sought[anchor], likely, 1, 0.5):
         start = max(keys.index(match) - anchor, 0)
         shown = [line[:300] for line in lines[start : start + min(len(wanted), 30)]]
-        return f"The nearest match follows; copy it exactly, with its whitespace.\n{numbered(shown, start + 1)}"
+        odd = name_untypable("".join(shown))
+        note = f" It holds {odd}." if odd else ""
+        return f"The nearest match follows; copy it exactly, with its whitespace.{note}\n{numbered(shown, start + 1)}"
     return "Nothing in it comes close. Read it again."

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import posixpath
-from contextlib import suppress
 from typing import Annotated
 
 from dsh_acp.agent.tools import Call, Intent, Result, Tool, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Positive
-from dsh_acp.seams.documents import DOCUMENTS, Document, Location, Page, io_error
+from dsh_acp.seams.documents import DOCUMENTS, Document, Page, io_error
 from dsh_acp.seams.fs import FS, Fs
 from dsh_acp.text.lines import lines_of, numbered, plain
 from dsh_acp.workspace.files import read_document
+from dsh_tools.paths import locate, not_found
 
 from .notebook import HOW_TO_EDIT, Notebook
 from .paging import MAX_BLOCK, fitted
 from .pdf import is_pdf, read_pdf
 
 MAX_ENTRIES = 500  # of a folder, on one page
+PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+NOT_TEXT = ("FS_BINARY", "FS_ENCODING", "FS_TOO_LARGE")
 CHUNK = 2**20
 FURTHEST = 256 * CHUNK  # bytes of a large file that are scanned for an offset
 
@@ -49,18 +50,20 @@ Also reads PDFs, notebooks and folders."""
         try:
             document = await read_document(call.agent, call.ctx[DOCUMENTS], place, encoding)
         except ToolError as error:
+            if error.code in NOT_TEXT and place.path.lower().endswith(PICTURES):
+                raise ToolError("FS_BINARY", f"{place.path} is a picture. Look at it with read_image.") from None
             if error.code != "FS_TOO_LARGE":
                 raise
             return Result(await _page_of_large_file(fs, place.real, offset, count, encoding or "utf-8"))
         if document.text is None:
-            raise ToolError("FS_NOT_FOUND", f"There is no file {place.path}. {await _hint(call, place)}")
+            raise await not_found(call, place)
         if notebook := Notebook.parse(place.path, document.text):
             return _page_of_notebook(document, notebook, offset, count)
         return _page_of_text(document, offset, count)
 
     @read.intent
     async def _(call: Call, file_path: str, offset: int) -> Intent:
-        place = await call.ctx[DOCUMENTS].locate(call.agent.workspace, file_path)
+        place = await locate(call, file_path)
         return Intent(f"Read {call.agent.workspace.shorten(place.path)}", (place,), line=offset if offset > 1 else None)
 
     return read
@@ -103,18 +106,6 @@ def _listing(names: list[str], offset: int, count: int) -> str:
     if last < len(names):
         shown.append(f"\n(Entries {offset}-{last} of {len(names)}. Go on with offset={last + 1}.)")
     return "\n".join(shown).encode(errors="replace").decode() or "(empty folder)"
-
-
-async def _hint(call: Call, place: Location) -> str:
-    """Name what is near a missing file, which mostly saves a search."""
-    from difflib import get_close_matches
-
-    folder, name = posixpath.split(place.real)
-    similar = []
-    if call.agent.workspace.contains(folder):
-        with suppress(OSError):
-            similar = get_close_matches(name, (await call.ctx[FS].list(folder))[:5000])
-    return f"Its folder has: {', '.join(similar)}." if similar else "Use glob to find the right path."
 
 
 async def _page_of_large_file(fs: Fs, path: str, offset: int, count: int, encoding: str) -> str:

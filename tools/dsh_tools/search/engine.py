@@ -21,6 +21,7 @@ from dsh_acp.workspace.secret_files import has_secret_name
 from . import fallback
 
 COLUMNS = 2_000  # of a line, as it leaves the child
+REACH = 1_000  # bytes on each side of a match that are needed to show it
 # Only the ignore files that git keeps in a project count, so that both engines agree on every machine.
 RIPGREP = "--no-config --no-messages --no-ignore-messages --null --hidden --no-ignore-dot --no-ignore-global --no-mmap"
 RECORD_PATH = rb"(?m)^\./((?:[^\0\n]|\n(?!\./))*)\0"
@@ -46,18 +47,21 @@ class Line(NamedTuple):
     number: int
     text: str
     matches: bool
+    column: int = 0  # the character of `text` at which the first match starts
 
 
 class Engine:
     """Searches under one real folder. Paths start there."""
 
-    def __init__(self, ctx: Context, folder: str) -> None:
-        self._ctx, self._folder = ctx, folder
+    def __init__(self, ctx: Context, folder: str, *, with_ignored: bool = False) -> None:
+        self._ctx = ctx
+        self._folder = folder
+        self._with_ignored = with_ignored
 
     async def files(self, glob: str, query: Query | None, limit: int) -> tuple[list[str], int]:
         """The first files by name that match the glob and hold a match, and how many do."""
         try:
-            wanted = fallback.Glob(glob)
+            wanted = fallback.Selection(glob)
         except ValueError as error:
             raise ToolError("SEARCH_BAD_PATTERN", f"The glob cannot be used: {error}. Simplify it.") from None
         found: list[str] = []
@@ -74,21 +78,39 @@ class Engine:
 
         in_repository = await self._in_repository()
         options = ["--files-with-matches", *query.options()] if query else ["--files"]
+        options += ["--no-ignore"] if self._with_ignored else []
         options += ["--glob=!.git", *([] if in_repository else ["--no-require-git"]), "--", "."]
-        request = {"print": "files", "glob": glob, "inRepository": in_repository, **(query._asdict() if query else {})}
+        request: Json = {
+            "print": "files",
+            "glob": glob,
+            "inRepository": in_repository,
+            "withIgnored": self._with_ignored,
+        }
+        request |= query._asdict() if query else {}
         await self._run(options, request, collect)
         return found, total
 
     async def lines(self, files: list[str], query: Query, count: int, context: int) -> list[Line]:
         """The first `count` matches in each file, with the lines around them, sorted."""
         options = ["--line-number", f"--max-count={count}", f"--context={context}", "--no-context-separator"]
-        options += [f"--max-columns={COLUMNS}", "--max-columns-preview"]
+        options += [f"--max-columns={COLUMNS}", "--max-columns-preview", "--column", "--byte-offset"]
         request = {"print": "lines", "count": count, "context": context, "columns": COLUMNS}
         output = await self._search_in(files, query, options, request)
-        return sorted(
-            Line(os.fsdecode(path), int(number), text.decode(errors="replace").removesuffix("\r"), mark == b":")
-            for path, number, mark, text in re.findall(RECORD_PATH + rb"(\d+)([:-])(.*)\n", output)
-        )
+        records = re.findall(RECORD_PATH + rb"(\d+)(?::(\d+):|-)(\d+)[:-](.*)\n", output)
+        return sorted([await self._line(*record) for record in records])
+
+    async def _line(self, name: bytes, number: bytes, column: bytes, offset: bytes, text: bytes) -> Line:
+        path = os.fsdecode(name)
+        before = text[: int(column or 1) - 1]
+        after = text[len(before) :]
+        is_cut = re.search(rb" \[\.\.\. [\w ]+\]\r?$", text[-50:])  # by ripgrep
+        if is_cut and len(before) > REACH:
+            start = int(offset) + int(column) - 1 - REACH
+            around = await self._ctx[FS].read(f"{self._folder}/{path}", start, 2 * REACH)
+            before = around[:REACH]
+            after = around[REACH:].partition(b"\n")[0]
+        whole = (before + after).decode(errors="replace").removesuffix("\r")
+        return Line(path, int(number), whole, bool(column), len(before.decode(errors="replace")))
 
     async def counts(self, files: list[str], query: Query) -> dict[str, int]:
         """How many lines match in each file. A match that may span lines counts once."""

@@ -26,8 +26,9 @@ POSIX_CLASSES = {
 class Glob:
     """As in .gitignore: without a slash it matches a name at any depth. `{a,b}` is either."""
 
-    def __init__(self, pattern: str) -> None:
-        self._alternatives = [self._compile(each) for each in self._expand(pattern)]
+    def __init__(self, pattern: str, *, pasted: bool = False) -> None:
+        """In a pattern that may hold a `pasted` path, such as `app/[id]/*.ts`, brackets also stand for themselves."""
+        self._alternatives = [self._compile(each, pasted) for each in self._expand(pattern)]
 
     def matches(self, path: str) -> bool:
         names = path.split("/")
@@ -47,15 +48,21 @@ class Glob:
         return done
 
     @staticmethod
-    def _compile(pattern: str) -> list[re.Pattern[str] | None]:
+    def _compile(pattern: str, pasted: bool) -> list[re.Pattern[str] | None]:
         """One step for each name of a path, and None for any number of them."""
         names = (pattern.lstrip("/") if "/" in pattern else f"**/{pattern}").split("/")
         names += ["*"] if names[-1] == "**" else []
-        plain = [
-            re.sub(r"\\(.)", lambda m: f"[{m[1]}]" if m[1] in "*?[" else m[1], name.replace("[^", "[!"))
-            for name in names
-        ]
-        return [None if name == "**" else re.compile(fnmatch.translate(name)) for name in plain]
+        return [None if name == "**" else Glob._step(name, pasted) for name in names]
+
+    @staticmethod
+    def _step(name: str, pasted: bool) -> re.Pattern[str]:
+        def unescape(escape: re.Match[str]) -> str:
+            return f"[{escape[1]}]" if escape[1] in "*?[" else escape[1]
+
+        readings = [re.sub(r"\\(.)", unescape, name.replace("[^", "[!"))]
+        if pasted and "[" in name:
+            readings.append(name.replace("[", "[[]"))
+        return re.compile("|".join(map(fnmatch.translate, readings)))
 
     @staticmethod
     def _fits(steps: list[re.Pattern[str] | None], names: list[str]) -> bool:
@@ -68,6 +75,23 @@ class Glob:
             elif not (reached := [at + 1 for at in reached if at < len(names) and step.match(names[at])]):
                 return False
         return reached[-1] == len(names)
+
+
+class Selection:
+    """Picks files by what a model wrote: one glob or several with commas between, of which `!` excludes."""
+
+    def __init__(self, patterns: str) -> None:
+        parts = [part.strip() for part in re.findall(r"(?:\{[^{}]*\}|[^,])+", patterns)]
+        if len(parts) < 2 or not all("*" in part for part in parts):  # the comma may be part of a name
+            parts = [patterns]
+        wanted = [part for part in parts if not part.startswith("!")] or ["*"]
+        self._wanted = [Glob(part, pasted=True) for part in wanted]
+        self._unwanted = [Glob(part[1:], pasted=True) for part in parts if part.startswith("!")]
+
+    def matches(self, path: str) -> bool:
+        if any(glob.matches(path) for glob in self._unwanted):
+            return False
+        return any(glob.matches(path) for glob in self._wanted)
 
 
 class Ignore:
@@ -99,7 +123,7 @@ def ignored(rules: list[Ignore], path: str, is_folder: bool) -> bool:
     return False
 
 
-def walk(in_repository: bool) -> Iterator[str]:
+def walk(in_repository: bool, with_ignored: bool) -> Iterator[str]:
     """The regular files under the current folder. Links are not followed."""
     top, rules = os.getcwd(), list[Ignore]()
     for above in itertools.accumulate(["/", *top.split("/")[1:-1]], os.path.join):
@@ -114,7 +138,7 @@ def walk(in_repository: bool) -> Iterator[str]:
             continue
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
-            if entry.name == ".git" or ignored(rules, entry.path, is_folder):
+            if entry.name == ".git" or (not with_ignored and ignored(rules, entry.path, is_folder)):
                 continue
             if is_folder:
                 waiting.append((entry.path, rules))
@@ -154,15 +178,23 @@ def matches_in(path: str, pattern: re.Pattern[str], multiline: bool) -> Iterator
             yield range(number, number + match[0][:-1].count("\n") + 1)
 
 
-def print_lines(path: str, matches: Iterator[range], request: dict[str, Any]) -> None:
+def print_lines(path: str, pattern: re.Pattern[str], matches: Iterator[range], request: dict[str, Any]) -> None:
     matched = {number for match in itertools.islice(matches, request["count"]) for number in match}
     context = request["context"]
     shown = {near for number in matched for near in range(number - context, number + context + 1)}
     for number, line in zip(range(1, max(shown, default=0) + 1), text_lines(path)):
-        if number in shown:
-            mark = b":" if number in matched else b"-"
-            text = line[: request["columns"]].encode()
-            sys.stdout.buffer.write(b"%s\0%d%s%s\n" % (os.fsencode(path), number, mark, text))
+        if number in matched:
+            match = pattern.search(line)
+            start = match.start() if match else 0
+            cut = max(start - request["columns"] // 8, 0)  # so that the match is printed, and no offset is needed
+            place = b":%d:0:" % (len(line[cut:start].encode()) + 1)
+        elif number in shown:
+            cut = 0
+            place = b"-0-"
+        else:
+            continue
+        text = line[cut : cut + request["columns"]].encode()
+        sys.stdout.buffer.write(b"%s\0%d%s%s\n" % (os.fsencode(path), number, place, text))
 
 
 def compile_pattern(request: dict[str, Any]) -> re.Pattern[str]:
@@ -176,7 +208,8 @@ def main(request: dict[str, Any]) -> None:
     write = sys.stdout.buffer.write
     pattern = compile_pattern(request) if "regex" in request else None
     if request["print"] == "files":
-        for path in filter(Glob(request["glob"]).matches, walk(request["inRepository"])):
+        paths = walk(request["inRepository"], request["withIgnored"])
+        for path in filter(Selection(request["glob"]).matches, paths):
             if pattern is None or any(matches_in(path, pattern, request["multiline"])):
                 write(os.fsencode(path) + b"\0")
         return
@@ -184,7 +217,7 @@ def main(request: dict[str, Any]) -> None:
     for path in request["files"]:
         matches = matches_in(path, pattern, request["multiline"])
         if request["print"] == "lines":
-            print_lines(path, matches, request)
+            print_lines(path, pattern, matches, request)
         elif count := sum(1 for _ in matches):
             write(b"%s\0%d\n" % (os.fsencode(path), count))
 

@@ -17,19 +17,22 @@ from .engine import Engine, Line, Query
 MAX_FILES = 300
 MAX_MATCHES = 200
 MAX_COLUMNS = 200
+LEAD = 80  # characters before a match that lies far into a long line
 PAGE_BYTES = 40_000
 
 
 class Grep:
     """Finds the files that match first, so that only those of one page are searched for their lines."""
 
-    def __init__(self, call: Call, place: Location, query: Query, *, is_folder: bool) -> None:
+    def __init__(
+        self, call: Call, place: Location, query: Query, *, is_folder: bool, with_ignored: bool = False
+    ) -> None:
         self._call = call
         self._place = place
         self._query = query
         self._is_folder = is_folder
         self._folder = place.real if is_folder else posixpath.dirname(place.real)
-        self._engine = Engine(call.ctx, self._folder)
+        self._engine = Engine(call.ctx, self._folder, with_ignored=with_ignored)
         self._files: list[str] = []  # the first of those that match and may be shown
         self._total = 0  # how many files match
 
@@ -112,7 +115,11 @@ class Grep:
 
     def _format(self, line: Line) -> str:
         """Only a match carries its path, which would else be a third of the tokens."""
-        text = line.text if len(line.text) <= MAX_COLUMNS else line.text[:MAX_COLUMNS] + "…"
+        text = line.text
+        if len(text) > MAX_COLUMNS and line.column > LEAD:
+            text = "…" + text[line.column - LEAD :]
+        if len(text) > MAX_COLUMNS:
+            text = text[:MAX_COLUMNS] + "…"
         return f"{self._name(line.path)}:{line.number}:{text}" if line.matches else f"{line.number}-{text}"
 
 

@@ -2,8 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated, Literal
 
 import anyio
@@ -16,15 +16,19 @@ from dsh_acp.seams.fs import FS
 from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.text.excerpts import first_line
 from dsh_acp.workspace.secret_files import has_secret_name
+from dsh_tools.paths import locate, not_found
 from dsh_tools.unsaved import unsaved_note
 
 from .engine import Engine, Query
 from .grep import MAX_FILES, Grep, shown_path
 
 MAX_CONTEXT = 100  # lines
+LINE_END = r"(?:\r?\n)"
 MAX_OFFSET = 10_000
 MAX_PATTERN = 10_000  # characters
 DEADLINE = 20  # seconds
+SECOND_LOOK = 3  # seconds for what git ignores, when nothing else matches
+MAX_IGNORED = 5  # files that are named
 
 
 @tool(kind="search")
@@ -36,9 +40,42 @@ async def glob(
     with _limits(place):
         if await _kind(call, place) != "directory":
             raise ToolError("FS_NOT_A_FOLDER", f"{place.path} is not a folder. Give the folder to search as path.")
-        files, total = await Engine(call.ctx, place.real).files(_split(pattern)[1], None, MAX_FILES)
+        wanted = _from_folder(call, place, _split(pattern)[1])
+        files, total = await Engine(call.ctx, place.real).files(wanted, None, MAX_FILES)
+    if not files:
+        return await _no_files(call, place, wanted)
     more = [f"[{total - len(files):,} more files. Narrow the pattern or the path.]"] if total > len(files) else []
-    return "\n".join([*(shown_path(call, place.path, file) for file in files), *more]) or "No files match."
+    return "\n".join([*(shown_path(call, place.path, file) for file in files), *more])
+
+
+async def _no_files(call: Call, place: Location, pattern: str) -> str:
+    async def ignored() -> list[str]:
+        files, _ = await Engine(call.ctx, place.real, with_ignored=True).files(pattern, None, MAX_IGNORED)
+        return [shown_path(call, place.path, file) for file in files]
+
+    with suppress(OSError, ValueError):
+        found = await call.ctx[FS].stat(posixpath.join(place.real, pattern.lstrip("/")))
+        if found and found.kind == "directory" and ".." not in pattern:
+            return "No files match, since that is a folder. Add /** to list its files."
+    return f"No files match.{await _ignored_note(ignored())}"
+
+
+async def _ignored_note(search: Awaitable[list[str]]) -> str:
+    """Keep what git ignores from looking absent."""
+    with anyio.move_on_after(SECOND_LOOK), suppress(OSError):
+        if not (names := (await search)[:MAX_IGNORED]):
+            return ""
+        return f" But files that are ignored by git do, such as {', '.join(names)}. Give their folder or name as path."
+    return " Files that are ignored by git were not searched."
+
+
+def _from_folder(call: Call, place: Location, pattern: str) -> str:
+    """Models repeat the folder that they search at the start of a glob, or end a glob with a folder."""
+    pattern = f"{pattern}**" if pattern.endswith("/") else pattern
+    for folder in (place.path, call.agent.workspace.shorten(place.path)):
+        if pattern.startswith(f"{folder}/") and not re.search("[{},]", folder):
+            return f"{{{folder},}}{pattern.removeprefix(folder)}"
+    return pattern
 
 
 @glob.intent
@@ -61,30 +98,42 @@ async def grep(
 ) -> str:
     """Search the text of files, and get path:line:text. Skips what git ignores, binary files, .env files and keys."""
     place = call.intent.reads[0]
-    query = Query(_regex(pattern, literal, multiline), ignore_case, multiline)
+    regex = _regex(pattern, literal)
+    if LINE_END in regex and not multiline:
+        # It spans lines where it says so, and no further. Python takes a pattern's flags only at its start.
+        regex = re.sub(r"(?s)^(\(\?[a-z]+\))?(.*)", r"\1(?-s:\2)", regex, count=1)
+    query = Query(regex, ignore_case, multiline or LINE_END in regex)
+    wanted = _from_folder(call, place, include.removeprefix("./")) or "*"
+
+    async def ignored() -> list[str]:
+        search = Grep(call, place, query, is_folder=True, with_ignored=True)
+        await search.find_files(wanted, 0)
+        return await search.files(0, with_counts=False)
+
     with _limits(place):
-        search = Grep(call, place, query, is_folder=await _kind(call, place) == "directory")
-        await search.find_files(include.removeprefix("./") or "*", offset)
+        is_folder = await _kind(call, place) == "directory"
+        search = Grep(call, place, query, is_folder=is_folder)
+        await search.find_files(wanted, offset)
         if output_mode == "content":
             lines = await search.content(offset, min(context, MAX_CONTEXT))
         else:
             lines = await search.files(offset, with_counts=output_mode == "count")
     nothing = "No more matches." if offset else "No matches."
+    if not (lines or offset):
+        nothing += await _ignored_note(ignored()) if is_folder else ""
+        nothing += " Here `|` separates alternatives, and `\\|` is a bar." if "\\|" in pattern and not literal else ""
     return "\n".join(filter(None, [*(lines or [nothing]), unsaved_note(call)]))
 
 
-def _regex(pattern: str, literal: bool, multiline: bool) -> str:
+def _regex(pattern: str, literal: bool) -> str:
     """Make a regular expression that both engines read alike, and in which a line end also matches CRLF."""
 
     def widen(token: re.Match[str]) -> str:
-        if token[0] not in ("\n", r"\n"):
-            return token[0]
-        if not multiline:
-            raise ToolError("SEARCH_BAD_PATTERN", "The pattern has a line end. Set multiline to match across lines.")
-        return r"(?:\r?\n)"
+        return LINE_END if token[0] in ("\n", r"\n") else token[0]
 
     if literal:
         pattern = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", pattern)
+    pattern = pattern.replace("\r\n", "\n")
     return re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]|\n", widen, pattern)
 
 
@@ -101,7 +150,7 @@ async def _grep_intent(call: Call, pattern: str, path: str, include: str, contex
 async def _intent(call: Call, title: str, path: str, patterns: str) -> Intent:
     if "\0" in patterns or len(patterns) > MAX_PATTERN:
         raise ToolError("SEARCH_BAD_PATTERN", f"A pattern has at most {MAX_PATTERN:,} characters, and no NUL.")
-    place = await call.ctx[DOCUMENTS].locate(call.agent.workspace, path or ".")
+    place = await locate(call, path or ".")
     where = call.agent.workspace.shorten(place.path)
     return Intent(first_line(title) + ("" if where == "." else f" in {where}"), reads=(place,))
 
@@ -128,7 +177,7 @@ def _limits(place: Location) -> Iterator[None]:
 async def _kind(call: Call, place: Location) -> str:
     found = await call.ctx[FS].stat(place.real)
     if found is None or found.kind == "other":
-        raise ToolError("FS_NOT_FOUND", f"There is no file or folder {place.path}. Check the path.")
+        raise await not_found(call, place, "file or folder")
     return found.kind
 
 

@@ -48,7 +48,7 @@ def bash_tool(config: BashConfig) -> Tool:
     async def bash(
         call: Call,
         command: str,
-        description: Annotated[str, "What it does, in a few words"],
+        description: Annotated[str, "What it does, in a few words"] = "",
         timeoutMs: Annotated[Positive | None, "Past it the command goes on as a job"] = None,
         workdir: str = ".",
         run_in_background: Annotated[bool, "Start it as a job, for servers and watchers"] = False,

@@ -10,10 +10,14 @@ from contextlib import contextmanager
 from dsh_acp.agent.tools import Call
 from dsh_acp.seams.spill import RESULT_LIMIT, SPILL, SpillFile, join_ends
 
+from .frames import last_frames
+
 HALF = (RESULT_LIMIT - 2_000) // 2  # leaves room for the notes that follow the output
+MAX_FRAMES = 4_000  # bytes of a line that are looked at again when more of it comes
 SHOWN_AT_ONCE = 16_000  # characters
 
 _ESCAPE = r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-Z\\^-~])"
+_TO_FIRST_COLUMN = r"\x1b\[[01]?G"
 _UNFINISHED_ESCAPE = r"\x1b(\[[0-?]{0,64})?\Z"
 
 
@@ -40,7 +44,7 @@ class Output:
         if "\x1b" in text:
             if data and (unfinished := re.search(_UNFINISHED_ESCAPE, text)):
                 text, self._held = text[: unfinished.start()], unfinished[0]
-            text = re.sub(_ESCAPE, "", text)
+            text = re.sub(_ESCAPE, "", re.sub(_TO_FIRST_COLUMN, "\r", text))
         text = text.replace("\0", "␀")
         self._unshown += text
         if len(self._unshown) > SHOWN_AT_ONCE:
@@ -74,9 +78,19 @@ class Output:
             if wanted in self._unread[-new_bytes - len(wanted) :]:
                 on_found()
 
+    def _drop_old_frames(self, new_bytes: int) -> None:
+        known = len(self._unread) - new_bytes
+        start = max(self._unread.rfind(b"\n", 0, known) + 1, known - MAX_FRAMES, HALF if self._left_out else 0)
+        if (first_end := self._unread.find(b"\r", start)) < 0:
+            return
+        if start and not self._unread.startswith(b"\n", start - 1):  # only the end of this frame is in reach
+            start = first_end + 1
+        self._unread[start:] = last_frames(bytes(self._unread[start:]))
+
     def _keep(self, data: bytes) -> None:
         self._unread += data
         self._check_watches(len(data))
+        self._drop_old_frames(len(data))
         if (excess := len(self._unread) - 2 * HALF) > 0:
             del self._unread[HALF : HALF + excess]
             self._left_out += excess

@@ -22,32 +22,36 @@ from .team import TEAM, SubagentConfig, Team
 @tool(kind="think", concurrent=True, ask="never")
 async def subagent(
     call: Call,
-    description: Annotated[str, "A few words"],
     prompt: str,
+    description: Annotated[str, "A few words"] = "",
     agent: Annotated[str | None, "Another agent, if any were listed"] = None,
     run_in_background: bool = False,
 ) -> str:
     """Hand a self-contained task to a new agent with your tools, and get only its answer. It sees nothing of this \
 conversation, so say all that it needs. Good for wide searches. Calls in one reply run at once."""
-    return await call.ctx[TEAM].run(call, _delegate(call, agent), description, prompt, run_in_background)
+    return await call.ctx[TEAM].run(
+        call, _delegate(call, agent), description or first_line(prompt), prompt, run_in_background
+    )
 
 
 @subagent.intent
 async def _describe(call: Call, description: str, prompt: str, agent: str | None) -> Intent:
     delegate = _delegate(call, agent)
-    return Intent(first_line(f"{agent or 'Subagent'}: {description}"), runs=delegate.runs, detail=fenced(prompt))
+    return Intent(
+        first_line(f"{agent or 'Subagent'}: {description or prompt}"), runs=delegate.runs, detail=fenced(prompt)
+    )
 
 
 @tool(kind="think", concurrent=True, ask="never")
-async def subagent_fork(call: Call, description: str, prompt: str) -> str:
+async def subagent_fork(call: Call, prompt: str, description: str = "") -> str:
     """As subagent, but it starts with this conversation so far."""
     fork = Delegate("dsh", "", partial(own_child, fork=True))
-    return await call.ctx[TEAM].run(call, fork, description, prompt, background=False)
+    return await call.ctx[TEAM].run(call, fork, description or first_line(prompt), prompt, background=False)
 
 
 @subagent_fork.intent
-async def _describe_fork(description: str) -> Intent:
-    return Intent(first_line(f"Subagent: {description}"))
+async def _describe_fork(description: str, prompt: str) -> Intent:
+    return Intent(first_line(f"Subagent: {description or prompt}"))
 
 
 def _delegate(call: Call, name: str | None) -> Delegate:
