@@ -15,7 +15,8 @@ from dsh_acp.kernel import Context, Next, plugin
 from dsh_acp.seams.documents import DOCUMENTS
 from dsh_acp.seams.fs import FS
 from dsh_acp.session.messages import Image, images_of
-from dsh_tools.paths import locate, not_found
+
+from .paths import locate, not_found
 
 LARGEST = 3_750_000  # bytes, which are 5 MB in base64: the least that a server takes
 MAX_FILE = 50 * 2**20  # bytes

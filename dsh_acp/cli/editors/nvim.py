@@ -5,7 +5,9 @@ import os
 import shutil
 from pathlib import Path
 
-from .plan import Edit, Launch, Plan, command_fault, read, setting, shipped, xdg
+from dsh_acp.shipped import shipped
+
+from .plan import Edit, Launch, Plan, command_fault, read, setting, xdg
 
 LAUNCH = "lua/dsh/launch.json"
 ADVICE = "In Neovim 0.11 or later, with the plugins olimorris/codecompanion.nvim and nvim-lua/plenary.nvim, run :Dsh"

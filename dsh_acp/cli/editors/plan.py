@@ -55,12 +55,6 @@ class Plan(NamedTuple):
     steps: Sequence[Step] = ()
 
 
-def shipped(editor: str) -> Path:
-    """A folder of `editors/`, which a wheel carries inside this package."""
-    packaged = Path(__file__).with_name("shipped") / editor
-    return packaged if packaged.is_dir() else Path(__file__).parents[3] / "editors" / editor
-
-
 def xdg(variable: str, default: str) -> Path:
     folder = Path(os.environ.get(variable, ""))
     return folder if folder.is_absolute() else Path.home() / default

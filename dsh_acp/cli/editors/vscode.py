@@ -11,9 +11,10 @@ from pathlib import Path
 
 from dsh_acp.credentials import installer_environment
 from dsh_acp.errors import DshError, UsageError
+from dsh_acp.shipped import shipped
 from dsh_acp.version import __version__
 
-from .plan import Launch, Plan, Step, command_fault, config_home, edit_settings, setting, shipped, xdg
+from .plan import Launch, Plan, Step, command_fault, config_home, edit_settings, setting, xdg
 
 EXTENSION = f"dsh-acp.dsh@{__version__}"
 MACOS = "/Applications/Visual Studio Code.app/Contents/Resources/app/bin/code"

@@ -17,10 +17,10 @@ from dsh_acp.session.log import Session, iso_time, new_header
 from dsh_acp.session.structure import IDLE, Structure, check
 from dsh_acp.text.encoding import to_json
 from dsh_acp.text.excerpts import harmless
+from dsh_acp.wire.transcript import as_html, as_markdown, entries
 
 from .atif import as_atif
 from .copying import copy_session, find_store
-from .transcript import as_html, as_markdown, entries
 
 MATCHES_SHOWN = 3  # for one session
 

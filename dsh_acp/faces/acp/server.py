@@ -8,10 +8,9 @@ from dsh_acp.home import HOME
 from dsh_acp.host.sessions import HOST
 from dsh_acp.kernel import Config, Context, plugin, task_group
 from dsh_acp.seams.face import FACES, LAUNCH, Face
+from dsh_acp.wire.acp.server.connection import Connection
 from dsh_acp.wire.jsonrpc import Peer
 from dsh_acp.wire.stdio import Stdio
-
-from .connection import Connection
 
 LAST_ANSWERS = 0.2  # seconds after a signal, for the answers to the prompts that it cancelled
 

@@ -4,29 +4,22 @@ from __future__ import annotations
 
 import hmac
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from urllib.parse import parse_qs
 
 import anyio
-import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 
 from dsh_acp.text.encoding import Json, from_json
+from dsh_acp.wire.http_server import serve_http
 
 LARGEST_BODY = 2 * 2**20  # a pull request's event has about 30 KB, and its text at most 65,536 characters
 BODY_DEADLINE = 10  # seconds, after which GitHub has given up too
 MAX_CONNECTIONS = 100
 Accept = Callable[[str, str, Json], tuple[int, str]]  # from event, delivery and payload to status and text
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # the launcher owns them
 
 
 async def serve(listener: socket.socket, secret: bytes, accept: Accept, stop: anyio.Event) -> None:
@@ -35,14 +28,7 @@ async def serve(listener: socket.socket, secret: bytes, accept: Accept, stop: an
         return PlainTextResponse(f"{text}\n", status)
 
     app = Starlette(routes=[Route("/github", github, methods=["POST"])])
-    config = uvicorn.Config(
-        app, lifespan="off", log_config=None, limit_concurrency=MAX_CONNECTIONS, timeout_graceful_shutdown=2
-    )
-    server = _Server(config)
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(server.serve, [listener])
-        await stop.wait()
-        server.should_exit = True
+    await serve_http(app, listener, stop, limit_concurrency=MAX_CONNECTIONS)
 
 
 async def _answer(request: Request, secret: bytes, accept: Accept) -> tuple[int, str]:

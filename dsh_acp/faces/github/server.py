@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import socket
 import sys
 import tempfile
 from pathlib import Path
@@ -104,19 +103,13 @@ def _required(name: str, meaning: str) -> str:
     raise UsageError(f"Set {name} to {meaning}.")
 
 
-def _listen(config: WebhookConfig) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
-        return socket.create_server((config.host, config.port), family=family)
-    except (OSError, OverflowError) as error:
-        raise UsageError(f"Cannot listen on {config.host}:{config.port}: {error}. See the row webhook.") from None
-
-
 @plugin(inject=[HOST, LAUNCH, HOME, SUBPROCESS, FACES], config=WebhookConfig)
 def apply(ctx: Context, config: WebhookConfig) -> None:
     async def serve() -> int:
         secret = _required(SECRET, "the secret of the repository's webhook")
         path = os.path.abspath(os.path.expanduser(_required(WORKSPACE, "a clone of the repository to review")))
+        from dsh_acp.wire.http_server import listen
+
         from . import endpoint
 
         clone = Clone(ctx[SUBPROCESS], path)
@@ -124,7 +117,7 @@ def apply(ctx: Context, config: WebhookConfig) -> None:
         origin = await clone.origin()
         reviewer = Reviewer(ctx, config, clone, config.repository or origin)
         models.require_key(models.default())
-        with _listen(config) as listener:
+        with listen(config.host, config.port, "See the row webhook.") as listener:
             print(f"dsh: Listening on http://{config.host}:{config.port}/github", file=sys.stderr)
             async with task_group() as tasks:
                 tasks.start_soon(reviewer.work)

@@ -13,7 +13,9 @@ from .program import CodeConfig, Program, describe
 @plugin(inject=[TOOLS], uses=[FS, SUBPROCESS], config=CodeConfig)
 def apply(ctx: Context, config: CodeConfig) -> None:
     @tool(kind="execute")
-    async def run_code(call: Call, code: Annotated[str, "The body of an async function"], description: str = "") -> Result:
+    async def run_code(
+        call: Call, code: Annotated[str, "The body of an async function"], description: str = ""
+    ) -> Result:
         """Run Python that calls your tools, as in `text = await tools.read(file_path="a.py")`; a failed call raises \
 ToolError. You get only what it prints or returns, so use it to loop over or filter many results."""
         return await Program(call, config).run(code, agents=False)

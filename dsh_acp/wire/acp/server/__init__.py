@@ -1,0 +1,1 @@
+"""Serves ACP to one client, on whichever transport a face gives it."""
