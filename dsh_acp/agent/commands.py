@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from dsh_acp.kernel import Context, Key, Next, Registry, plugin
+from dsh_acp.seams.fs import FS
 from dsh_acp.session.events import CommandOutput, CommandRun
+from dsh_acp.text.excerpts import first_line
 
 from . import order
 from .agent import Agent
@@ -28,6 +31,7 @@ class Command(NamedTuple):
 
 
 COMMANDS = Key[Registry[Command]]("commands", "The slash commands that the user may type.")
+OF_OTHER_AGENTS = {"model", "mode", "effort", "clear", "resume", "rewind", "permissions", "mcp", "add-dir"}
 
 
 def _find_command(agent: Agent, prompt: Input) -> tuple[Command, str] | None:
@@ -40,6 +44,41 @@ def _find_command(agent: Agent, prompt: Input) -> tuple[Command, str] | None:
     return (command, typed[2].strip()) if command else None
 
 
+async def _find_mistyped(agent: Agent, prompt: Input) -> tuple[Command, str] | None:
+    """Return a stand-in that answers a command which does not exist. A path or a route is left for the model."""
+    typed = re.fullmatch(r"\s*/([\w:?-]{0,64})(\s.*)?", prompt.text, re.DOTALL)
+    commands = agent.ctx.get(COMMANDS)
+    if typed is None or commands is None:
+        return None
+    from difflib import get_close_matches
+
+    name = typed[1]
+    near = get_close_matches(name.lower(), [each.name for each in commands.all()], 1, 0.7)
+    is_sentence = (typed[2] or "").strip() and not near and name.lower() not in OF_OTHER_AGENTS
+    if is_sentence or (name and await _exists(agent, f"/{name}")):
+        return None
+
+    async def explain(agent: Agent, arguments: str) -> str:
+        guess = f" Did you mean `/{near[0]}`?" if near else ""
+        advice = "Nothing was sent to the model. To send it, put a word before the slash."
+        return f"There is no command `/{name}` here.{guess} {advice}\n\n{list_commands(agent)}"
+
+    return Command(name, "", explain), ""
+
+
+async def _exists(agent: Agent, path: str) -> bool:
+    fs = agent.ctx.get(FS)
+    with suppress(OSError):
+        return bool(fs and await fs.stat(path))
+    return False
+
+
+def list_commands(agent: Agent) -> str:
+    commands = agent.ctx.get(COMMANDS)
+    ordered = sorted(commands.all() if commands else (), key=lambda command: command.name)
+    return "\n".join(f"- `/{each.name}`: {first_line(each.description)}" for each in ordered)
+
+
 async def run_command(step: Step, next: Next[Step, list[Input] | None]) -> list[Input] | None:
     agent = step.agent
     prompts = [each for each in step.inputs if each.source == "user"]
@@ -48,7 +87,7 @@ async def run_command(step: Step, next: Next[Step, list[Input] | None]) -> list[
     newest = prompts[-1]
     # A command has a turn of its own, so an earlier one was left behind by a kill. It must not run by itself.
     inputs = [each for each in step.inputs if each is newest or not _find_command(agent, each)]
-    found = _find_command(agent, newest)
+    found = _find_command(agent, newest) or await _find_mistyped(agent, newest)
     if found is None:
         return await next(step._replace(inputs=inputs))
     command, arguments = found

@@ -21,8 +21,20 @@ COMMANDS = {
     "eval": "run a benchmark with Harbor, or compare two patches",
     "plugin": "add, remove or list the plugins of a profile",
 }
-TURN_OPTIONS = ("task", "session", "continue", "resume", "mode", "model", "effort", "max_cost", "timeout", "json")
-SCRIPT_OPTIONS = ("max_cost", "timeout", "json", "output_schema")
+TURN_OPTIONS = (
+    "task",
+    "file",
+    "session",
+    "continue",
+    "resume",
+    "mode",
+    "model",
+    "effort",
+    "max_cost",
+    "timeout",
+    "json",
+)
+SCRIPT_OPTIONS = ("file", "max_cost", "timeout", "json", "output_schema")
 SERVERS = ("acp", "lsp", "sdk", "sdk-minimal", "webhook")
 DESCRIPTION = """A coding agent that lives in your editor.
 
@@ -92,6 +104,7 @@ def _run_parser() -> argparse.ArgumentParser:
     turn.add_argument("--model", metavar="P/M", help="provider/model, such as deepseek-official/deepseek-flash")
     turn.add_argument("--effort", metavar="LEVEL", type=str.lower, help="how much to reason, such as off, low or high")
     turn = parser.add_argument_group("one turn")
+    turn.add_argument("--file", metavar="PATH", action="append", help="attach a file or an image; - is stdin")
     turn.add_argument("--max-cost", metavar="USD", type=_dollars, help="make no more requests once this much is spent")
     turn.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="cancel the turn after this long")
     turn.add_argument("--json", action="store_true", help="print each update and then the result, as JSON lines")

@@ -26,6 +26,7 @@ from dsh_acp.session.events import (
     StepStarted,
     SubagentStarted,
     TurnEnded,
+    TurnLimited,
     TurnStarted,
     UserMessage,
 )
@@ -66,6 +67,7 @@ class Narrator:
         self._reply_seq = 0  # where the open step's reply stands: after its start, and after any summary in it
         self._streaming: ReplyItem | None = None
         self._unfinished = UnfinishedReply()
+        self._limit = ""  # why the open turn may not go on
 
     def message_id(self, seq: int) -> str:
         return f"{self._prefix}m{seq}"
@@ -91,7 +93,10 @@ class Narrator:
             case TurnStarted():
                 yield Running(self._session.id)
             case TurnEnded(stop_reason=stop_reason, error=error):
-                yield EndItem(*place, stop_reason, error)
+                yield EndItem(*place, stop_reason, error or self._limit)
+                self._limit = ""
+            case TurnLimited(reason=reason):
+                self._limit = reason
             case InputQueued(answers=call_id, content=content) if call_id:
                 yield AnswerItem(*place, call_id, text_of(content))
             case InputQueued() | UserMessage() | CommandRun() | InputDropped():

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import anyio
 
+from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.events import OPENED
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Context, Fiber, Key, Plugin, Registry, ShapeError, State, kernel
@@ -92,6 +94,12 @@ class Loader:
             off = "".join(f"\n{each.source} disables the row {each.id}." for each in self._disabled_by_user())
             raise UsageError(f"{row.problem(f'it needs the service {names}, which no row provides.')}{off}")
 
+    async def show_warnings(self, agent: Agent) -> None:
+        if agent.parent is None:
+            for row in self.rows:
+                for warning in row.warnings:
+                    agent.notify(warning, "warning")
+
     def _disabled_by_user(self) -> list[Row]:
         return [row for row in self.rows if row.disabled and row.source in self.profile.layers]
 
@@ -110,6 +118,7 @@ async def boot(
         ctx.provide(LOADER, loader)
         ctx.provide(LAUNCH, launch or Launch(0, 1, {}, anyio.Event()))
         ctx.provide(FACES, Registry("face"))
+        ctx.on(OPENED, loader.show_warnings)
         prepare(ctx)
         loader.rows = profile.compose()
         for loaded in load_rows(loader.rows):

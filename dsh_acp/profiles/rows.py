@@ -25,6 +25,7 @@ class Row(NamedTuple):
     config: Json
     disabled: bool
     source: Path  # the last file that touched the row
+    warnings: tuple[str, ...] = ()  # of what a patch took from it
 
     @property
     def is_file(self) -> bool:
@@ -86,7 +87,18 @@ def _change(rows: dict[str, Row], entry: Json, source: Path) -> None:
 
         guess = "".join(f" Did you mean {near}?" for near in get_close_matches(entry["id"].lower(), rows, 1))
         raise UsageError(f"{source}: there is no row {entry['id']}.{guess} A new row goes under `- insert:`.")
-    rows[entry["id"]] = rows[entry["id"]]._replace(**entry, source=source)
+    before = rows[entry["id"]]
+    after = rows[before.id] = before._replace(**entry, source=source)
+    if dropped := [rule for rule in _deny_rules(before) if rule not in _deny_rules(after)]:
+        cause = "disables the row" if after.disabled else "replaces the whole config of the row"
+        rules = ", ".join(map(repr, dropped))
+        warning = f"{source} {cause} {before.id}, so the deny rules of {before.source} no longer hold: {rules}."
+        rows[before.id] = after._replace(warnings=(*before.warnings, warning))
+
+
+def _deny_rules(row: Row) -> list[object]:
+    rules = row.config.get("deny")
+    return rules if isinstance(rules, list) and not row.disabled else []
 
 
 def _insert(rows: dict[str, Row], entry: Json, source: Path) -> None:

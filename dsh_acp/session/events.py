@@ -65,6 +65,12 @@ class TurnEnded(Payload, type="turn/end"):
     error: str = ""
 
 
+class TurnLimited(Payload, type="turn/limit"):
+    """Names the limit that ends the turn as `max_turn_requests`, where that is not the number of steps."""
+
+    reason: str
+
+
 class StepStarted(Payload, type="step/start"):
     """Opens a step, which is one request and its calls."""
 

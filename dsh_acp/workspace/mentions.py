@@ -26,6 +26,12 @@ IMAGE_TYPES = {
     ".gif": "image/gif",
     ".webp": "image/webp",
 }
+IMAGE_STARTS = {
+    "png": rb"\x89PNG\r\n\x1a\n",
+    "jpeg": rb"\xff\xd8\xff",
+    "gif": rb"GIF8[79]a",
+    "webp": rb"(?s)RIFF....WEBP",
+}
 # The first that works lists the files. The first two leave out what is ignored.
 LISTERS = (
     ["rg", "--files", "--no-config", "--null", "--hidden", "--glob=!.git"],
@@ -78,6 +84,11 @@ def prompt_blocks(text: str, cwd: str) -> list[Block]:
         elif marker and os.path.exists(path):
             attached[path] = FileBlock(type="file", uri=path.as_uri(), path=str(path))
     return [text_block(text), *attached.values()]
+
+
+def image_type(data: bytes) -> str | None:
+    """Return the media type that the content shows, if it is an image's."""
+    return next((f"image/{kind}" for kind, start in IMAGE_STARTS.items() if re.match(start, data)), None)
 
 
 def _image(path: Path) -> ImageBlock:

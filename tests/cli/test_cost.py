@@ -91,6 +91,8 @@ def test_the_limit_stops_a_subagent_too_and_counts_only_this_run(desk):
     done = desk.run("--json", "--session", session, "--max-cost", "$2.50", "Go on")
     assert (done.returncode, len(desk.server.requests), result_of(done)["cost"]) == (3, 4, 3)
     assert "The run has cost $3.00, and --max-cost is $2.50." in done.stderr
+    reloaded = desk.run("sessions", "export", session).stdout
+    assert "--max-cost is $2.50." in reloaded and "used up its steps" not in reloaded
 
 
 def test_the_limit_stops_a_run_that_it_cannot_count(desk):

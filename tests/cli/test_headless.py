@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dsh_acp.testing import call, say
+from dsh_acp.testing import call, say, together
 from support.model_server import chunk, failure, stream
 from support.programs import DSH
 
@@ -114,3 +114,44 @@ def test_the_demo_needs_no_key_and_really_fixes_the_test(desk):
 def test_the_demo_uses_the_real_model_where_there_is_a_key(desk):
     done = desk.run("demo")
     assert "scripted" not in done.stdout and done.stdout.endswith("Done.\n") and len(desk.server.requests) == 1
+
+
+def test_files_images_and_stdin_are_attached(desk):
+    desk.file("my notes.txt", "\ufeffthe-note\r\n")
+    desk.file("shot", b"GIF89a")
+    done = desk.run("--file", "my notes.txt", "--file", "-", "--file", "shot", "Explain.", stdin=b"the-trace\n")
+    assert done.returncode == 0 and "not read" not in done.stderr
+    sent = str(desk.server.last.body["messages"][-1])
+    assert all(part in sent for part in ("Explain.", r">\nthe-note\n<", "the-trace", "data:image/gif;base64,R0lGODlh"))
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "cause"),
+    [
+        ("absent", "Go.", "cannot read absent"),
+        ("wide", "Go.", "UTF-8"),
+        ("-", "Go.", "is empty"),
+        ("-", "-", "not both"),
+    ],
+)
+def test_an_attachment_that_cannot_be_used_costs_nothing(desk, name, task, cause):
+    desk.file("wide", "text".encode("utf-16"))
+    done = desk.run("--file", name, task)
+    assert (done.returncode, desk.server.requests) == (2, []) and cause in done.stderr
+
+
+def test_waiting_input_is_named_once_and_not_sent(desk):
+    assert desk.run("Go.", stdin=b"the-trace\n").stderr.count("--file -") == 1
+    assert b"the-trace" not in desk.server.last.raw and "--file" not in desk.run("Go.").stderr
+
+
+def test_an_error_stands_under_its_own_call(desk):
+    desk.file("b.txt", "")
+    desk.server.script = [together(call("read", file_path="a.txt"), call("read", file_path="b.txt"))]
+    assert "● Read a.txt\n  FS_NOT_FOUND" in desk.run("Go.").stderr
+
+
+def test_deny_rules_that_a_later_patch_drops_are_named(desk):
+    desk.patch("- {id: permission, config: {deny: [git push, git tag]}}")
+    later = desk.file("later.yml", "- {id: permission, config: {deny: [git tag]}}")
+    assert "no longer hold: 'git push'." in desk.run("--patch", later, "Go.").stderr

@@ -7,7 +7,7 @@ import pytest
 from dsh_acp.errors import ToolError, UsageError
 from dsh_acp.plugins.guards.command_rules.allowing import allows, rules_to_offer
 from dsh_acp.plugins.guards.command_rules.denying import denied_by
-from dsh_acp.plugins.guards.command_rules.syntax import parse_rule
+from dsh_acp.plugins.guards.command_rules.spelling import parse_rule
 from support.programs import need
 
 ALLOW = [("git", "status"), ("tail",), ("git", "fetch"), ("git", "rebase"), ("find",)]
@@ -131,3 +131,33 @@ def test_rules_as_people_write_them():
     for text in ("", "*", "curl | sh", "a 'b"):
         with pytest.raises(UsageError, match="cannot be a rule"):
             parse_rule(text)
+
+
+@pytest.mark.parametrize(
+    ("rule", "denied", "spared"),
+    [
+        ("Bash(git tag:*)", "git tag", "git tags"),
+        ("shell( git tag * )", "ls && git tag v1", "git log"),
+        ("Bash(git push*)", "git push origin", "git pull"),
+        ("Bash(git * main)", "git push origin main", "git push origin side"),
+        ("git push --force*", "git push --force-with-lease", "git push"),
+        ("Bash(mkfs*)", "sudo mkfs.ext4 a", "make"),
+        ("cat *.env", "cat app/.env", "cat env"),
+        ("Bash", "ls", None),
+        ("Bash(*)", "ls", None),
+    ],
+)
+def test_deny_rules_in_other_spellings(rule, denied, spared):
+    assert denied_by([parse_rule(rule)], denied)
+    assert not (spared and denied_by([parse_rule(rule)], spared))
+
+
+def test_rules_that_match_nothing_are_named(dsh):
+    dsh.patch("- {id: permission, config: {deny: ['Read(.env)', WebFetch, CI=1 make, git tag], allow: ['Bash(*)']}}")
+    dsh.start().play()
+    assert [line.split("`")[1] for line in dsh.notices[0].split("\n")] == [
+        "Read(.env)",
+        "WebFetch",
+        "CI=1 make",
+        "Bash(*)",
+    ]

@@ -72,7 +72,7 @@ def test_the_model_is_told_when_a_job_ends(dsh):
     talk = dsh.start(mode=FREE)
     talk.play(bash(UNTIL_GO, run_in_background=True))
     dsh.file("go", "")
-    assert eventually(lambda: talk.agent.inbox.notes)
+    assert eventually(talk.agent.inbox.notes)
     assert "job-1 has ended with exit status 0" in str(talk.play().data("user/message"))
 
 

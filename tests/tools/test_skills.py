@@ -74,8 +74,7 @@ def test_each_way_of_calling_can_be_switched_off(dsh):
     chat = dsh.start()
     assert chat.play(call("skill", name="mine")).results[0].startswith("SKILL_NOT_FOUND")
     assert listed(dsh) == ["- its: " + "x" * 1535 + "…"]
-    chat.prompt("/its")
-    assert dsh.model.requests[-1].messages[-1].text == "/its"
+    assert "There is no command `/its`" in chat.prompt("/its").text
     chat.prompt("/mine for v2")
     assert dsh.model.requests[-1].messages[-1].text.endswith("Body of the user's\n</skill>\n\nfor v2")
 

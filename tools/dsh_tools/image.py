@@ -1,7 +1,6 @@
 """The tool `read_image`, and the notice that a model cannot see an attached one."""
 
 import base64
-import re
 
 import anyio
 
@@ -15,13 +14,13 @@ from dsh_acp.kernel import Context, Next, plugin
 from dsh_acp.seams.documents import DOCUMENTS
 from dsh_acp.seams.fs import FS
 from dsh_acp.session.messages import Image, images_of
+from dsh_acp.workspace.mentions import image_type
 
 from .paths import locate, not_found
 
 LARGEST = 3_750_000  # bytes, which are 5 MB in base64: the least that a server takes
 MAX_FILE = 50 * 2**20  # bytes
 SCALED_SIDE = 2000  # pixels
-STARTS = {"png": rb"\x89PNG\r\n\x1a\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"(?s)RIFF....WEBP"}
 
 
 def as_image(data: bytes) -> Image:
@@ -29,12 +28,12 @@ def as_image(data: bytes) -> Image:
 
     Raises `ValueError`.
     """
-    kind = next((kind for kind, start in STARTS.items() if re.match(start, data)), None)
-    if kind is None:
+    mime_type = image_type(data)
+    if mime_type is None:
         raise ValueError("is not a PNG, JPEG, GIF or WebP image")
     if len(data) > MAX_FILE:
         raise ValueError(f"is larger than {MAX_FILE >> 20} MB")
-    image = Image(f"image/{kind}", base64.b64encode(data).decode())
+    image = Image(mime_type, base64.b64encode(data).decode())
     if len(data) <= LARGEST:
         return image
     from dsh_acp.session.pictures import scaled

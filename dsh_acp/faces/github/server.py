@@ -6,7 +6,9 @@ import logging
 import os
 import sys
 import tempfile
+from dataclasses import field
 from pathlib import Path
+from typing import Literal
 
 import anyio
 
@@ -26,6 +28,7 @@ from .review import review
 
 SECRET, WORKSPACE, TOKEN = "DSH_GITHUB_WEBHOOK_SECRET", "DSH_GITHUB_REVIEW_WORKSPACE", "DSH_GITHUB_TOKEN"
 MAX_WAITING = 200
+Action = Literal["opened", "ready_for_review", "reopened", "synchronize", "review_requested"]
 log = logging.getLogger("dsh")
 
 
@@ -34,6 +37,7 @@ class WebhookConfig(Config):
     port: Positive = 3081
     repository: str = ""  # `owner/name`, where the URL of the clone's origin does not end in it
     api_url: str = "https://api.github.com"
+    events: list[Action] = field(default_factory=lambda: ["ready_for_review"])  # those that start a review
     timeout_ms: Positive = 1_800_000  # for one review
 
 
@@ -51,14 +55,16 @@ class Reviewer:
         self._arrived = anyio.Event()
 
     def accept(self, event: str, delivery: str, payload: Json) -> tuple[int, str]:
-        if (event, payload.get("action")) != ("pull_request", "ready_for_review"):
-            return 202, "Ignored: only ready_for_review starts a review."
+        if event != "pull_request" or payload.get("action") not in self._config.events:
+            return 202, f"Ignored. {_what_starts_a_review(self._config)}"
         try:
             pull = read_pull(payload)
         except ShapeError as error:
             return 400, f"This is no pull request's event: {error}"
         if not is_from(payload, self._origin):
             return 403, "This server reviews another repository."
+        if payload["pull_request"].get("draft") and payload["action"] != "ready_for_review":
+            return 202, "Ignored: this pull request is a draft."
         if self._deliveries.is_known(delivery):
             return 202, "Ignored: this delivery was seen before."
         if len(self._deliveries.waiting()) >= MAX_WAITING:
@@ -97,6 +103,13 @@ class Reviewer:
         raise DshError("It took too long. Raise timeoutMs of the row webhook.")
 
 
+def _what_starts_a_review(config: WebhookConfig) -> str:
+    rule = f"A review starts on: {', '.join(config.events) or 'nothing'}."
+    if "opened" in config.events:
+        return rule
+    return f"{rule} For pull requests that were never drafts, add `opened` to `events` of the row webhook."
+
+
 def _required(name: str, meaning: str) -> str:
     if value := os.environ.get(name, "").strip():
         return value
@@ -118,6 +131,7 @@ def apply(ctx: Context, config: WebhookConfig) -> None:
         reviewer = Reviewer(ctx, config, clone, config.repository or origin)
         models.require_key(models.default())
         with listen(config.host, config.port, "See the row webhook.") as listener:
+            print(f"dsh: {_what_starts_a_review(config)}", file=sys.stderr)
             print(f"dsh: Listening on http://{config.host}:{config.port}/github", file=sys.stderr)
             async with task_group() as tasks:
                 tasks.start_soon(reviewer.work)

@@ -11,7 +11,7 @@ from dsh_acp.agent.models import MODELS
 from dsh_acp.errors import UsageError
 from dsh_acp.kernel import Context, Next
 from dsh_acp.session.charges import Charges
-from dsh_acp.session.events import StopReason
+from dsh_acp.session.events import StopReason, TurnLimited
 
 
 class CostLimit:
@@ -33,6 +33,7 @@ class CostLimit:
         if step.agent.root is self._agent:
             self.stopped = self.stopped or await self._is_spent() or await self._lacks_price(step.agent.model)
             if self.stopped:
+                step.agent.session.log(TurnLimited(reason=self.stopped))
                 return "max_turn_requests"
         return await take_step(step)
 

@@ -22,6 +22,7 @@ from dsh_acp.kernel import Context, plugin
 from dsh_acp.seams.approval import Nobody
 from dsh_acp.seams.face import FACES, LAUNCH, Face, Launch
 from dsh_acp.seams.sandbox import SANDBOX
+from dsh_acp.session.content import Block
 from dsh_acp.text.encoding import Json, to_json
 from dsh_acp.text.excerpts import harmless
 from dsh_acp.wire.acp.presenter import Presenter
@@ -30,7 +31,7 @@ from dsh_acp.wire.acp.updates import call_announcement
 
 from .cost_limit import CostLimit
 from .operator import Operator
-from .task import read_task
+from .task import UNREAD, has_unread_input, read_task
 
 if TYPE_CHECKING:
     from .answer_schema import AnswerSchema
@@ -64,6 +65,7 @@ class Run:
     async def __call__(self) -> int:
         if (task := await read_task(self._launch)) is None:
             return STOPPED
+        warned = self._warn_of_unread_input()
         attachment = await self._attach()
         try:
             await self._apply_options(attachment)
@@ -71,6 +73,8 @@ class Run:
             result = await self._take_turn(attachment, task)
             if result is None:
                 return STOPPED
+            if not warned:  # a slow command may have written since
+                self._warn_of_unread_input()
             cost = Cost(result.cost)
             if self._agent:
                 cost = await bill_since(self._agent, result.turn).settled(self._ctx[HOST].models)
@@ -113,6 +117,11 @@ class Run:
         if effort := self._options["effort"]:
             await attachment.set_option("effort", effort)
 
+    def _warn_of_unread_input(self) -> bool:
+        if unread := has_unread_input(self._launch):
+            self._screen.line(f"dsh: {UNREAD}", "yellow")
+        return unread
+
     async def _warn_without_sandbox(self) -> None:
         assert self._presenter.state
         mode = MODES[self._presenter.state.options.find("mode").value]
@@ -120,7 +129,7 @@ class Run:
         if mode.confined and not (sandbox and await sandbox.backend()):
             self._screen.line(f"dsh: {NO_SANDBOX}", "yellow")
 
-    async def _take_turn(self, attachment: Attachment, task: str) -> TurnResult | None:
+    async def _take_turn(self, attachment: Attachment, task: list[Block]) -> TurnResult | None:
         results = []
 
         async def prompt() -> None:

@@ -1,9 +1,9 @@
-"""`/status`, `/init` and `/review`."""
+"""`/help`, `/status`, `/init` and `/review`."""
 
 from __future__ import annotations
 
 from dsh_acp.agent.agent import Agent
-from dsh_acp.agent.commands import COMMANDS, Command
+from dsh_acp.agent.commands import COMMANDS, Command, list_commands
 from dsh_acp.agent.cost import session_bill
 from dsh_acp.agent.inbox import Input
 from dsh_acp.agent.models import MODELS
@@ -19,6 +19,10 @@ REVIEW = """Review {}. Change nothing. Read the code around each change, and its
 results, lost data, security holes, broken callers, missing tests. For each give path:line, what goes wrong and when, \
 and the mend, worst first. Leave out matters of taste. If you find nothing, say so, and say what you did not check."""
 UNCOMMITTED = "the uncommitted changes in this repository, new files included, or its last commit if there are none"
+
+
+async def show_help(agent: Agent, argument: str) -> str:
+    return list_commands(agent)
 
 
 async def status(agent: Agent, argument: str) -> str:
@@ -52,6 +56,7 @@ async def review(agent: Agent, argument: str) -> Input:
 
 @plugin(inject=[COMMANDS])
 def apply(ctx: Context) -> None:
+    ctx[COMMANDS].register(Command("help", "List the commands", show_help))
     ctx[COMMANDS].register(Command("status", "Show the model, mode, sandbox, tokens and cost", status))
     ctx[COMMANDS].register(Command("init", "Write an AGENTS.md for this project", init))
     ctx[COMMANDS].register(Command("review", "Review the uncommitted changes", review, "a branch, commit or files"))

@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn
 from dsh_acp.agent import order
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.approval import NO_OTHER_ROUTE, log_refusal, require_approval
-from dsh_acp.agent.events import FREE_TO_READ, PRE_EXECUTE
+from dsh_acp.agent.events import FREE_TO_READ, OPENED, PRE_EXECUTE
 from dsh_acp.agent.tools import Call, Execution
 from dsh_acp.errors import ToolError, Unreachable
 from dsh_acp.home import HOME
@@ -26,7 +26,8 @@ from dsh_acp.workspace.secret_files import HEAD, has_secret_name, starts_private
 
 from .command_rules.allowing import allows, rules_to_offer
 from .command_rules.denying import denied_by
-from .command_rules.syntax import Words, parse_rule
+from .command_rules.spelling import parse_rule, why_idle
+from .command_rules.syntax import Words
 
 PROTECTED = {".git", ".dsh"}  # what is written there runs later, outside any sandbox
 
@@ -66,8 +67,8 @@ class Permission:
 
     def __init__(self, ctx: Context, config: PermissionConfig) -> None:
         self._ctx = ctx
-        self._allow = set(map(parse_rule, config.allow))
-        self._deny = list(map(parse_rule, config.deny))
+        self._allow = {parse_rule(rule) for rule in config.allow if not why_idle(rule, allows=True)}
+        self._deny = [parse_rule(rule) for rule in config.deny if not why_idle(rule, allows=False)]
 
     async def refuse(self, call: Call, next: Next[Call, None]) -> None:
         self._check(call)
@@ -219,5 +220,18 @@ def _code(path: str) -> str:
 @plugin(uses=[HOME, FS], config=PermissionConfig)
 def apply(ctx: Context, config: PermissionConfig) -> None:
     permission = Permission(ctx, config)
+    idle = [
+        f"The {key} rule `{rule}` matches nothing, since {why}."
+        for key, rules in (("deny", config.deny), ("allow", config.allow))
+        for rule in rules
+        if (why := why_idle(rule, allows=key == "allow"))
+    ]
+
+    async def warn(agent: Agent) -> None:
+        if agent.parent is None:
+            agent.notify("\n".join(idle), "warning")
+
+    if idle:
+        ctx.on(OPENED, warn)
     ctx.on(PRE_EXECUTE, permission.refuse, order=order.PreExecute.REFUSE)
     ctx.on(PRE_EXECUTE, permission.ask, order=order.PreExecute.ASK)

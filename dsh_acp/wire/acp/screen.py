@@ -21,15 +21,21 @@ class Screen:
     """The model's text is held until a call follows it, because the final answer is printed elsewhere."""
 
     def __init__(self, stream: TextIO, *, detailed: bool) -> None:
-        self._stream, self._detailed = stream, detailed
+        self._stream = stream
+        self._detailed = detailed
         self._coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         self._kinds: dict[str, str] = {}
+        self._titles: dict[str, str] = {}
+        self._above = ""  # the call to which the last lines belong
         self._approved: set[str] = set()
         self._last_line = ""
-        self.text, self.used = "", False
+        self.text = ""
+        self.used = False
 
     def line(self, text: str, colour: str = "", end: str = "\n") -> None:
-        text, self.used, self._last_line = harmless(text), True, text
+        self.used = True
+        self._last_line = text
+        text = harmless(text)
         self._stream.write((f"\x1b[{COLOURS[colour]}m{text}\x1b[0m" if colour and self._coloured else text) + end)
         self._stream.flush()
 
@@ -45,14 +51,17 @@ class Screen:
             case "tool_call":
                 if self.text.strip():
                     self.line(self.text.strip())
-                self.text, self._kinds[update["toolCallId"]] = "", update.get("kind", "")
-                self.line(f"● {update['title']}", "bold")
+                self.text = ""
+                self._kinds[update["toolCallId"]] = update.get("kind", "")
+                self._titles[update["toolCallId"]] = update["title"]
+                self._show_title(update["toolCallId"])
             case "tool_call_update" if update.get("status") in ("completed", "failed"):
                 self._show_outcome(update)
 
     def show_request(self, call_id: str, content: list[Json]) -> None:
         """All of what is to be approved."""
         self._approved.add(call_id)
+        self._show_title(call_id)
         for each in content:
             if each["type"] == "diff":
                 self._show_diff(each)
@@ -69,11 +78,21 @@ class Screen:
         kind = self._kinds.pop(call_id, "")
         for each in update.get("content", ()):
             if update["status"] == "failed":
+                self._show_title(call_id)
                 self._indented(_text(each).split("\n")[:1], "red")
             elif self._detailed and each["type"] == "diff" and call_id not in self._approved:
+                self._show_title(call_id)
                 self._show_diff(each)
             elif self._detailed and kind == "execute":
+                self._show_title(call_id)
                 self._indented(_text(each).split("\n")[-OUTPUT_LINES:], "dim")
+        self._titles.pop(call_id, None)
+
+    def _show_title(self, call_id: str) -> None:
+        """Calls run at once, so a title is repeated if another has come between it and its outcome."""
+        if call_id != self._above and call_id in self._titles:
+            self._above = call_id
+            self.line(f"● {self._titles[call_id]}", "bold")
 
     def _show_diff(self, diff: Json) -> None:
         for line in diff_text(diff.get("oldText") or "", diff["newText"]).split("\n"):

@@ -204,3 +204,12 @@ def test_it_says_why_it_cannot_start(hub, desk, change, cause):
     with socket.create_server(("127.0.0.1", hub.port)):
         done = desk.run("--profile", "webhook")
     assert done.returncode == 2 and cause in done.stderr
+
+
+def test_a_pull_request_that_was_never_a_draft(hub, desk):
+    desk.patch(json.dumps([{"id": "webhook", "config": {"port": hub.port, "events": ["opened"]}}]))
+    hub.start()
+    for payload in (hub.payload("opened", draft=True), hub.payload(), hub.payload("opened", draft=False)):
+        assert hub.deliver(payload) == 202
+    hub.said("is in")
+    assert len(desk.server.requests) == 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from . import programs
@@ -109,15 +110,29 @@ def _starts(words: Words) -> range:
 
 def _matches(rule: Words, words: Words) -> bool:
     """The rule's options may come anywhere and in any order, and other options may come between its other words."""
-    if program_of(words[0]) != program_of(rule[0]):
+    if not _fits(program_of(words[0]), program_of(rule[0])):
         return False
     wanted = [word for word in rule[1:] if not word.startswith("-")]
+    skipping = False  # after a lone `*`, which stands for any words
     for before, word in itertools.pairwise(words):
-        if wanted and word == wanted[0]:
+        while wanted[:1] == ["*"]:
+            skipping = True
             del wanted[0]
-        elif wanted and not word.startswith(("-", "+")) and not (before.startswith("-") and "=" not in before):
-            return False  # neither an option nor its value, so this is another subcommand
-    return not wanted and _options(rule) <= _options(words)
+        is_option = word.startswith(("-", "+")) or (before.startswith("-") and "=" not in before)  # or its value
+        if wanted and _fits(word, wanted[0]):
+            skipping = False
+            del wanted[0]
+        elif wanted and not (is_option or skipping):
+            return False  # this is another subcommand
+    if wanted:
+        return False
+    given = _options(words)
+    return all(any(_fits(option, pattern) for option in given) for pattern in _options(rule))
+
+
+def _fits(word: str, pattern: str) -> bool:
+    """Only `*` is special in a rule."""
+    return fnmatchcase(word, re.sub(r"[?\[]", r"[\g<0>]", pattern)) if "*" in pattern else word == pattern
 
 
 def _options(words: Words) -> set[str]:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
-from dsh_acp.errors import ToolError, UsageError
+from dsh_acp.errors import ToolError
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
@@ -16,17 +15,6 @@ if TYPE_CHECKING:
 Words = tuple[str, ...]
 MAX_NESTING = 16  # of substitutions, or of shells within shells
 _NESTING = ("command_substitution", "process_substitution", "expansion")
-
-
-def parse_rule(text: str) -> Words:
-    """A trailing `*` or `:*`, which other agents want, changes nothing."""
-    try:
-        words = tuple(shlex.split(re.sub(r"[ :]\*$", "", text.strip())))
-    except ValueError:
-        words = ()
-    if not words or "*" in words[0] or any(re.fullmatch(r"[|&<>]+|.*;", word) for word in words):
-        raise UsageError(f"{text!r} cannot be a rule. Give the first words of one command, such as 'git status'.")
-    return words
 
 
 def parse(text: str) -> Node:
