@@ -50,6 +50,21 @@ def carried_over(found: str, old: str, new: str) -> str:
     return "".join(map("".join, pieces))
 
 
+def any_lookalike(regex: str) -> str:
+    """Widen a regular expression, so that its literal characters also match those that look like them."""
+
+    def widen(token: re.Match[str]) -> str:
+        text = token[0]
+        if len(text) > 1:  # an escape, a class, flags or a count
+            return text
+        if (plain := typed(text)) in _TYPED_AS:
+            return f"[{plain}{_TYPED_AS[plain]}]"
+        apart = unicodedata.normalize("NFD", text)
+        return text if apart == text else f"(?:{text}|{apart})"
+
+    return re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]|\(\?[a-z-]+|\{[\d, ]+\}|.", widen, regex)
+
+
 def name_untypable(text: str) -> str:
     """Name the characters of a text that look like others, as in `U+00A0 NO-BREAK SPACE`."""
     odd = [each for each in dict.fromkeys(text) if ord(each) in _PLAIN or "\u0300" <= each <= "\u036f"]

@@ -144,7 +144,7 @@ def test_globs_as_models_write_them(dsh, search):
     assert search("glob", "web/*.ts", path="web") == ["web/a.ts"]
     assert search("glob", "*.py, *.{md,ts}") == search("glob", "!*.tsx") == ["b.py", "c.md", "web/a.ts"]
     assert search("grep", "needle", include="web/[shop]/") == [f"{page}:1:needle"]
-    assert "is a folder" in search("glob", "web")[0]
+    assert "A folder does" in search("glob", "we*")[0]
     assert "separates alternatives" in search("grep", r"needle\|pin")[0]
 
 
@@ -160,3 +160,17 @@ def test_ignored_files_are_named_when_nothing_else_matches(dsh, search):
 def test_a_match_far_into_a_long_line_is_shown(dsh, search, lead):
     dsh.file("a", f"first\n{'é' * lead}needle{'z' * 3000}\n{'y' * lead}needle{'z' * 50}\r\nlast\n")
     assert search("grep", "needle") == [f"a:2:…{'é' * 80}needle{'z' * 113}…", f"a:3:…{'y' * 80}needle{'z' * 50}"]
+
+
+def test_what_only_looks_different_is_found(dsh, search):
+    name = "re\u0301sume\u0301 9\u202fAM.txt"
+    dsh.file(name, "it\u2019s a cafe\u0301\n")
+    assert search("glob", "r\u00e9sum\u00e9 9 AM*") == [name]
+    assert search("grep", "it's a caf\u00e9")[0].endswith(f"accents matches in {name}.")
+
+
+def test_a_linked_folder_is_named(dsh, search):
+    create(dsh, "../far/deep/a.md")
+    (dsh.workspace / "door").symlink_to("../far")
+    assert "to search door, give it as path" in search("grep", "needle")[0]
+    assert "to search door/deep, give it as path" in search("glob", "door/deep/*.md")[0]

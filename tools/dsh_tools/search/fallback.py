@@ -12,11 +12,13 @@ import json
 import os
 import re
 import sys
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
 MAX_ALTERNATIVES = 256
 BINARY_TEST = 1 << 16  # bytes in which a NUL marks a binary file
+PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
 POSIX_CLASSES = {
     "alpha": "a-zA-Z", "digit": "0-9", "alnum": "a-zA-Z0-9", "upper": "A-Z", "lower": "a-z", "word": r"\w",
     "space": r"\s", "blank": r" \t", "xdigit": "0-9a-fA-F", "punct": r"!-/:-@\[-`{-~",
@@ -77,10 +79,16 @@ class Glob:
         return reached[-1] == len(names)
 
 
+def as_typed(name: str) -> str:
+    """Spell a name as a model types it, with composed accents and plain spaces, quotes and dashes."""
+    return name if name.isascii() else unicodedata.normalize("NFKC", name).translate(PLAIN_MARKS)
+
+
 class Selection:
     """Picks files by what a model wrote: one glob or several with commas between, of which `!` excludes."""
 
     def __init__(self, patterns: str) -> None:
+        patterns = as_typed(patterns)
         parts = [part.strip() for part in re.findall(r"(?:\{[^{}]*\}|[^,])+", patterns)]
         if len(parts) < 2 or not all("*" in part for part in parts):  # the comma may be part of a name
             parts = [patterns]
@@ -89,6 +97,7 @@ class Selection:
         self._unwanted = [Glob(part[1:], pasted=True) for part in parts if part.startswith("!")]
 
     def matches(self, path: str) -> bool:
+        path = as_typed(path)
         if any(glob.matches(path) for glob in self._unwanted):
             return False
         return any(glob.matches(path) for glob in self._wanted)

@@ -2,8 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Awaitable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Literal
 
 import anyio
@@ -19,6 +19,7 @@ from dsh_acp.workspace.secret_files import has_secret_name
 from dsh_tools.paths import locate, not_found
 from dsh_tools.unsaved import unsaved_note
 
+from .absence import SecondLook
 from .engine import Engine, Query
 from .grep import MAX_FILES, Grep, shown_path
 
@@ -27,8 +28,6 @@ LINE_END = r"(?:\r?\n)"
 MAX_OFFSET = 10_000
 MAX_PATTERN = 10_000  # characters
 DEADLINE = 20  # seconds
-SECOND_LOOK = 3  # seconds for what git ignores, when nothing else matches
-MAX_IGNORED = 5  # files that are named
 
 
 @tool(kind="search")
@@ -43,30 +42,9 @@ async def glob(
         wanted = _from_folder(call, place, _split(pattern)[1])
         files, total = await Engine(call.ctx, place.real).files(wanted, None, MAX_FILES)
     if not files:
-        return await _no_files(call, place, wanted)
+        return "No files match." + await SecondLook(call, place, wanted, None, is_folder=True).notes()
     more = [f"[{total - len(files):,} more files. Narrow the pattern or the path.]"] if total > len(files) else []
     return "\n".join([*(shown_path(call, place.path, file) for file in files), *more])
-
-
-async def _no_files(call: Call, place: Location, pattern: str) -> str:
-    async def ignored() -> list[str]:
-        files, _ = await Engine(call.ctx, place.real, with_ignored=True).files(pattern, None, MAX_IGNORED)
-        return [shown_path(call, place.path, file) for file in files]
-
-    with suppress(OSError, ValueError):
-        found = await call.ctx[FS].stat(posixpath.join(place.real, pattern.lstrip("/")))
-        if found and found.kind == "directory" and ".." not in pattern:
-            return "No files match, since that is a folder. Add /** to list its files."
-    return f"No files match.{await _ignored_note(ignored())}"
-
-
-async def _ignored_note(search: Awaitable[list[str]]) -> str:
-    """Keep what git ignores from looking absent."""
-    with anyio.move_on_after(SECOND_LOOK), suppress(OSError):
-        if not (names := (await search)[:MAX_IGNORED]):
-            return ""
-        return f" But files that are ignored by git do, such as {', '.join(names)}. Give their folder or name as path."
-    return " Files that are ignored by git were not searched."
 
 
 def _from_folder(call: Call, place: Location, pattern: str) -> str:
@@ -105,11 +83,6 @@ async def grep(
     query = Query(regex, ignore_case, multiline or LINE_END in regex)
     wanted = _from_folder(call, place, include.removeprefix("./")) or "*"
 
-    async def ignored() -> list[str]:
-        search = Grep(call, place, query, is_folder=True, with_ignored=True)
-        await search.find_files(wanted, 0)
-        return await search.files(0, with_counts=False)
-
     with _limits(place):
         is_folder = await _kind(call, place) == "directory"
         search = Grep(call, place, query, is_folder=is_folder)
@@ -120,7 +93,7 @@ async def grep(
             lines = await search.files(offset, with_counts=output_mode == "count")
     nothing = "No more matches." if offset else "No matches."
     if not (lines or offset):
-        nothing += await _ignored_note(ignored()) if is_folder else ""
+        nothing += await SecondLook(call, place, wanted, query, is_folder=is_folder).notes()
         nothing += " Here `|` separates alternatives, and `\\|` is a bar." if "\\|" in pattern and not literal else ""
     return "\n".join(filter(None, [*(lines or [nothing]), unsaved_note(call)]))
 
