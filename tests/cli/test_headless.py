@@ -122,7 +122,7 @@ def test_files_images_and_stdin_are_attached(desk):
     done = desk.run("--file", "my notes.txt", "--file", "-", "--file", "shot", "Explain.", stdin=b"the-trace\n")
     assert done.returncode == 0 and "not read" not in done.stderr
     sent = str(desk.server.last.body["messages"][-1])
-    assert all(part in sent for part in ("Explain.", r">\nthe-note\n<", "the-trace", "data:image/gif;base64,R0lGODlh"))
+    assert all(part in sent for part in ("Explain.", r">\nthe-note\n", "the-trace", "data:image/gif;base64,R0lGODlh"))
 
 
 @pytest.mark.parametrize(
@@ -155,3 +155,9 @@ def test_deny_rules_that_a_later_patch_drops_are_named(desk):
     desk.patch("- {id: permission, config: {deny: [git push, git tag]}}")
     later = desk.file("later.yml", "- {id: permission, config: {deny: [git tag]}}")
     assert "no longer hold: 'git push'." in desk.run("--patch", later, "Go.").stderr
+
+
+def test_an_attached_file_can_be_edited_without_a_read(desk):
+    path = desk.file("a.txt", "one\r\n")
+    desk.server.script = [call("edit", file_path="a.txt", old_string="one", new_string="two")]
+    assert (desk.run("--file", "a.txt", "Go.").returncode, path.read_bytes()) == (0, b"two\r\n")

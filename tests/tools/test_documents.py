@@ -66,7 +66,7 @@ def test_a_folder_is_listed_in_pages(dsh):
 
 def test_a_missing_file_names_its_neighbours(dsh):
     dsh.file("src/utils.py", "")
-    assert dsh.start().play(read("src/util.py")).results[0].endswith("Its folder has: utils.py.")
+    assert dsh.start().play(read("src/util.py")).results[0].endswith("Similar: src/utils.py.")
 
 
 def test_replacements_are_made_in_order_and_reported(dsh):

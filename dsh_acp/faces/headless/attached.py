@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from dsh_acp.errors import UsageError
@@ -35,6 +36,7 @@ def content_block(data: bytes, name: str, place: FileBlock) -> Block:
         raise UsageError(f"--file: {name} is over {limit >> 20} MB. Attach a part, or name a file in the task.")
     if mime_type:
         return ImageBlock(type="image", mimeType=mime_type, data=base64.b64encode(data).decode())
-    if b"\0" in data:
-        raise UsageError(f"--file: {name} is neither UTF-8 text nor an image. Convert it first.")
-    return {**place, "text": plain(data.decode(errors="replace")).removesuffix("\n")}
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in data:  # a piped log may hold a stray byte, but a file's text is taken as its true content
+            return {**place, "text": plain(data.decode(errors="strict" if "path" in place else "replace"))}
+    raise UsageError(f"--file: {name} is neither UTF-8 text nor an image. Convert it first.")
