@@ -68,6 +68,7 @@ from .seams.llm import Delta, LlmError, ModelInfo, Provider, Reply, Request, Usa
 from .seams.sandbox import SANDBOX, Confined, Confinement, Sandbox
 from .seams.store import STORE, Store, Summary, Writer
 from .seams.subprocess import SUBPROCESS, Process, Subprocess
+from .seams.web import WEB_PLUGINS, WebPlugin
 from .seams.web_search import SEARCH_ENGINES, SearchEngine, WebResult
 from .session.log import Event, Session
 from .session.messages import Message, ToolCall
@@ -77,15 +78,15 @@ from .workspace.launching import run_program
 __all__ = [
     "APPENDED", "BRIEFINGS", "COMMANDS", "EXECUTE", "FACES", "FS", "HOME", "HOST", "LAUNCH", "LOOP", "MODELS", "OPENED",
     "POST_EXECUTE", "PRE_EXECUTE", "PRE_STEP", "PROMPT", "REQUEST", "SANDBOX", "SEARCH_ENGINES", "STORE", "STREAM",
-    "SUBPROCESS", "TOOLS", "TURN_STOPPING", "Agent", "Answer", "AnswerItem", "Approval", "AsyncDeepSeekHarness",
-    "Attachment", "AuthRequired", "Bail", "Briefing", "Buffers", "Call", "CallItem", "Change", "Chunk", "Client",
-    "Command", "Commands", "Config", "Confined", "Confinement", "Context", "DeepSeekHarness", "Delta", "Diff",
-    "Document", "DshError", "Emit", "EndItem", "Event", "Execution", "Face", "Fs", "Generation", "Header", "Heading",
-    "Input", "Intent", "Key", "LlmError", "Message", "Meter", "ModelInfo", "Next", "Notice", "Options", "Parallel",
-    "PlanItem", "Process", "PromptItem", "Provider", "Question", "Removed", "Reply", "ReplyItem", "Request", "Result",
-    "RunResult", "Running", "Sandbox", "SearchEngine", "Section", "Serial", "ServerExited", "Session", "SessionClosed",
-    "SessionNotFound", "Setup", "Snapshot", "Stat", "Step", "Store", "StoreError", "SubagentItem", "Subprocess",
-    "Summary", "SummaryItem", "Thread", "ToolCall", "ToolError", "TurnFailed", "TurnResult", "Update", "Usage",
-    "UsageError", "User", "Waterfall", "WebResult", "Writer", "new_call_id", "open_document", "plugin", "run_program",
-    "save_edit", "tool",
+    "SUBPROCESS", "TOOLS", "TURN_STOPPING", "WEB_PLUGINS", "Agent", "Answer", "AnswerItem", "Approval",
+    "AsyncDeepSeekHarness", "Attachment", "AuthRequired", "Bail", "Briefing", "Buffers", "Call", "CallItem", "Change",
+    "Chunk", "Client", "Command", "Commands", "Config", "Confined", "Confinement", "Context", "DeepSeekHarness",
+    "Delta", "Diff", "Document", "DshError", "Emit", "EndItem", "Event", "Execution", "Face", "Fs", "Generation",
+    "Header", "Heading", "Input", "Intent", "Key", "LlmError", "Message", "Meter", "ModelInfo", "Next", "Notice",
+    "Options", "Parallel", "PlanItem", "Process", "PromptItem", "Provider", "Question", "Removed", "Reply", "ReplyItem",
+    "Request", "Result", "RunResult", "Running", "Sandbox", "SearchEngine", "Section", "Serial", "ServerExited",
+    "Session", "SessionClosed", "SessionNotFound", "Setup", "Snapshot", "Stat", "Step", "Store", "StoreError",
+    "SubagentItem", "Subprocess", "Summary", "SummaryItem", "Thread", "ToolCall", "ToolError", "TurnFailed",
+    "TurnResult", "Update", "Usage", "UsageError", "User", "Waterfall", "WebPlugin", "WebResult", "Writer",
+    "new_call_id", "open_document", "plugin", "run_program", "save_edit", "tool",
 ]  # fmt: skip

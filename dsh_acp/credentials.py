@@ -75,3 +75,10 @@ def installer_environment() -> dict[str, str]:
 def is_sendable(key: str) -> bool:
     """Whether a header can carry it. A careless paste brings line breaks, curly quotes or invisible characters."""
     return key.isascii() and key.isprintable()
+
+
+def checked_key(key: str) -> str:
+    """Return what a user gave as a key, or raise `UsageError` if it cannot be one."""
+    if len(key) > MAX_KEY or not is_sendable(key) or set(key) & set(" '\""):
+        raise UsageError(f"That is no key: one has up to {MAX_KEY:,} ASCII characters, and no spaces or quotes.")
+    return key

@@ -11,7 +11,7 @@ import anyio
 
 from dsh_acp.errors import StoreError, ToolError
 from dsh_acp.kernel import ShapeError, task_group
-from dsh_acp.session.events import CallAnnounced, CallFinished, CallStarted
+from dsh_acp.session.events import CallAnnounced, CallFinished, CallOutput, CallStarted
 from dsh_acp.session.messages import ToolCall
 from dsh_acp.session.structure import NOT_STARTED, UNSETTLED, close_calls
 from dsh_acp.text.encoding import Json
@@ -101,6 +101,10 @@ def _announce(call: Call, wanted: ToolCall) -> None:
 async def _finish(call: Call, ready: Json | Result) -> Result:
     try:
         result = ready if isinstance(ready, Result) else await _execute(call, ready)
+    except anyio.get_cancelled_exc_class():
+        if call.output:
+            call.agent.session.log(CallOutput(id=call.id, text=call.output))
+        raise
     except StoreError:
         _log_result(call, Result(NOT_STARTED.format("The log could not be written"), error=True))
         raise

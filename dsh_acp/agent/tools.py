@@ -18,6 +18,7 @@ from .parameters import Parameters
 if TYPE_CHECKING:
     from .agent import Agent
 
+OUTPUT_TAIL = 8000  # characters that are kept of a running call's output
 Function = Callable[..., Awaitable[Any]]
 
 
@@ -69,11 +70,13 @@ class Call:
         self.arguments: Json = {}  # as the model wrote them
         self.intent = Intent(tool.name)
         self.confinement: Confinement | None = None  # set by a policy for what the call runs
+        self.output = ""  # the end of what it has shown
 
     def show(self, output: str) -> None:
         """Show more output to the user while the call runs."""
         from .events import OUTPUT
 
+        self.output = (self.output + output)[-OUTPUT_TAIL:]
         self.ctx.emit(OUTPUT, (self, output))
 
 

@@ -11,6 +11,7 @@ from dsh_acp.version import __version__
 
 COMMANDS = {
     "demo": "watch a whole turn on a sample project; needs no key",
+    "web": "serve the agent to a browser",
     "login": "pick a provider, store its key, and pick a model",
     "models": "list the models, with their windows and prices",
     "usage": "show tokens and cost by day, model and project",
@@ -35,7 +36,7 @@ TURN_OPTIONS = (
     "json",
 )
 SCRIPT_OPTIONS = ("file", "max_cost", "timeout", "json", "output_schema")
-SERVERS = ("acp", "lsp", "sdk", "sdk-minimal", "webhook")
+SERVERS = ("acp", "lsp", "sdk", "sdk-minimal", "web", "webhook")
 DESCRIPTION = """A coding agent that lives in your editor.
 
   dsh                            chat in this folder
@@ -79,6 +80,16 @@ def parse_run(arguments: list[str]) -> argparse.Namespace:
         parser.error(f"--{of_a_script[0].replace('_', '-')} is for one turn, so it needs a TASK.")
     if options.resume and (options.task or options.profile == "headless"):
         parser.error("--resume picks a session for the chat. With a TASK, use --session or --continue.")
+    return options
+
+
+def parse_web(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("dsh web", description="Serve the agent to a browser.", parents=[profile_parser()])
+    parser.add_argument("--port", metavar="N", type=int, help="3080 by default; 0 picks a free one")
+    parser.add_argument("--host", metavar="H", help="127.0.0.1 by default, which only this machine can reach")
+    parser.add_argument("--no-open", action="store_true", help="do not open the browser")
+    options = parser.parse_args(arguments, argparse.Namespace(dump_config=False))
+    options.profile = options.profile or "web"
     return options
 
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dsh_acp.agent.models import MODELS, Models
-from dsh_acp.credentials import MAX_KEY, is_sendable, store_key, stored_keys
+from dsh_acp.credentials import MAX_KEY, checked_key, store_key, stored_keys
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Context
@@ -113,9 +113,7 @@ def _read_key(provider: KeyedProvider) -> str:
         optional = optional and isinstance(provider, CataloguedProvider) and provider.is_dormant()
     if not (key or optional):
         raise UsageError("No key was given, so nothing was stored.")
-    if len(key) > MAX_KEY or not is_sendable(key) or set(key) & set(" '\""):
-        raise UsageError(f"That is no key: one has up to {MAX_KEY:,} ASCII characters, and no spaces or quotes.")
-    return key
+    return checked_key(key)
 
 
 async def _sign_in(provider: KeyedProvider, key: str, home: Path, check: bool) -> None:

@@ -21,7 +21,7 @@ from dsh_acp.profiles.loader import boot, load_rows
 from dsh_acp.profiles.profile import Profile
 from dsh_acp.seams.face import FACES, Launch, run_faces
 
-from .arguments import parse_run, split_command
+from .arguments import parse_run, parse_web, split_command
 
 INTERRUPTED = 130
 # These commands get the running profile. The others get its description.
@@ -50,10 +50,12 @@ def main() -> NoReturn:
 
 def _dispatch(arguments: list[str]) -> int:
     command, options, rest = split_command(arguments)
-    if command:
+    if command and command != "web":
         gc.enable()
         return anyio.run(_run_command, command, Profile(options.profile or "acp", find_home(), options.patch), rest)
-    options = parse_run(arguments)
+    if command:
+        arguments.remove(command)
+    options = parse_web(arguments) if command else parse_run(arguments)
     profile = Profile(options.profile, find_home(), options.patch)
     stdin, stdout = _claim_stdio()
     if options.dump_config:

@@ -27,16 +27,24 @@ class Everyone:
     def __init__(self, attachments: Collection[LocalAttachment], changed: Signal) -> None:
         self._attachments = attachments
         self._changed = changed
+        self.open_requests = 0
 
     async def approve(self, approval: Approval) -> Answer:
         async def approve(client: Client) -> Answer | None:
             answer = await client.user.approve(approval)
             return None if answer.decision == "unattended" else answer._replace(face=client.face)
 
-        return await self._first_answer(approve) or Answer("unattended")
+        return await self._counted(approve) or Answer("unattended")
 
     async def ask(self, question: Question) -> str | None:
-        return await self._first_answer(lambda client: client.user.ask(question))
+        return await self._counted(lambda client: client.user.ask(question))
+
+    async def _counted(self, ask: Callable[[Client], Awaitable[T | None]]) -> T | None:
+        self.open_requests += 1
+        try:
+            return await self._first_answer(ask)
+        finally:
+            self.open_requests -= 1
 
     async def _first_answer(self, ask: Callable[[Client], Awaitable[T | None]]) -> T | None:
         requests: dict[LocalAttachment, anyio.CancelScope] = {}

@@ -62,6 +62,10 @@ class Attachment(ABC):
         """Take back a prompt that is still queued."""
 
     @abstractmethod
+    async def answer_call(self, call_id: str, text: str) -> None:
+        """Give the model the user's late answer to a call, with the next turn. It replaces a pending one."""
+
+    @abstractmethod
     async def set_option(self, option: str, value: str) -> None:
         """Change `mode`, `model` or `effort`, and return once the client has been shown the change."""
 

@@ -9,13 +9,15 @@ from typing import Any
 from dsh_acp.errors import SessionNotFound, UsageError
 from dsh_acp.seams.store import Store, Summary
 
+from .sessions import Host
+
 GENERATED_ID = 16  # characters
 
 
-async def sessions_in(store: Store, folder: str) -> list[Summary]:
-    """Return the sessions that began in a folder, newest first, without those of subagents."""
+async def sessions_in(host: Host, folder: str) -> list[Summary]:
+    """Return the sessions that began in a folder, newest first."""
     real = os.path.realpath(folder)
-    return [each for each in await store.list() if each.cwd and not each.parent and os.path.realpath(each.cwd) == real]
+    return [each for each in await host.list() if each.cwd and os.path.realpath(each.cwd) == real]
 
 
 async def complete_id(store: Store, start: str) -> str:
@@ -32,12 +34,12 @@ async def complete_id(store: Store, start: str) -> str:
     return ids[0]
 
 
-async def chosen_session(store: Store, options: Mapping[str, Any]) -> str | None:
+async def chosen_session(host: Host, options: Mapping[str, Any]) -> str | None:
     """Return the session that `--session` or `--continue` names, or None for a new one."""
     if options.get("session"):
-        return await complete_id(store, options["session"])
+        return await complete_id(host.store, options["session"])
     if not options.get("continue"):
         return None
-    if sessions := await sessions_in(store, os.getcwd()):
+    if sessions := await sessions_in(host, os.getcwd()):
         return sessions[0].id
     raise UsageError("No session began in this folder. Leave out --continue, or see `dsh sessions list`.")

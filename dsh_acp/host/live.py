@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import APPENDED, DELTA, NOTICE, OUTPUT, Notice
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .local import LocalAttachment
 
 MAX_HELD_NOTICES = 100
+Activity = Literal["idle", "running", "waiting"]  # it waits for a person
 
 
 class LiveSession:
@@ -43,7 +44,8 @@ class LiveSession:
         self.narrator = Narrator(agent.session)
         self.readers = _Readers(agent)
         self._held_notices: list[Notice] = []  # until somebody can see them
-        agent.user = Everyone(self.root.attachments, self.root.changed)
+        self.everyone: Everyone = parent.everyone if parent else Everyone(self.attachments, self.changed)
+        agent.user = self.everyone
         agent.ctx.on(APPENDED, lambda appended: self._on_event(appended[1]))
         agent.ctx.on(DELTA, lambda delta: self._publish(self.narrator.on_delta(delta)))
         agent.ctx.on(OUTPUT, lambda output: self._publish(self.narrator.on_output(output[0].id, output[1])))
@@ -52,6 +54,12 @@ class LiveSession:
             self.root.subagents.append(self)
             agent.ctx.effect("subagent", lambda: self.root.subagents.remove(self))
             self.root.share_buffers()
+
+    @property
+    def activity(self) -> Activity:
+        if self.everyone.open_requests:
+            return "waiting"
+        return "running" if any(each.agent.running for each in (self, *self.subagents)) else "idle"
 
     def add(self, attachment: LocalAttachment) -> None:
         self.attachments.append(attachment)

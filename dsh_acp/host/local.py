@@ -27,6 +27,7 @@ from .view import PromptItem, Snapshot, Update
 if TYPE_CHECKING:
     from .sessions import Host
 
+USERS_ANSWER = "answer"  # the source of such a note
 LAST_UPDATES_TIMEOUT = 1  # seconds that a client gets for what is queued, once nobody should wait for it
 
 
@@ -105,6 +106,13 @@ class LocalAttachment(Attachment):
         for seq in list(agent.inbox.pending):
             if self.live.narrator.message_id(seq) == item_id:
                 agent.withdraw(seq)
+
+    async def answer_call(self, call_id: str, text: str) -> None:
+        agent = self._usable_agent()
+        pending = agent.inbox.pending.items()
+        agent.inbox.drop([seq for seq, note in pending if (note.source, note.answers) == (USERS_ANSWER, call_id)])
+        agent.tell(text, USERS_ANSWER, answers=call_id)
+        await agent.flush()
 
     async def set_option(self, option: str, value: str) -> None:
         agent = self._usable_agent()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from dsh_acp.agent.draft import Draft
+from dsh_acp.agent.tools import OUTPUT_TAIL
 from dsh_acp.seams.approval import Diff
 from dsh_acp.seams.llm import Delta
 from dsh_acp.session.content import text_of
@@ -13,6 +14,7 @@ from dsh_acp.session.events import (
     AssistantMessage,
     CallAnnounced,
     CallFinished,
+    CallOutput,
     CallStarted,
     CommandOutput,
     CommandRun,
@@ -35,7 +37,6 @@ from dsh_acp.session.log import Event, Session
 from dsh_acp.session.versions import Versions
 
 from .view import (
-    OUTPUT_TAIL,
     AnswerItem,
     CallItem,
     Chunk,
@@ -64,6 +65,7 @@ class Narrator:
         self._prefix = f"{session.id}." if "parent" in session.header else ""
         self._calls: dict[str, CallItem] = {}
         self._arguments: dict[str, str] = {}  # of the last reply's calls
+        self._last_output: dict[str, str] = {}  # of calls that were stopped, until their result
         self._reply_seq = 0  # where the open step's reply stands: after its start, and after any summary in it
         self._streaming: ReplyItem | None = None
         self._unfinished = UnfinishedReply()
@@ -103,6 +105,8 @@ class Narrator:
                 yield from self._follow_prompt(event)
             case ApprovalDecided(id=call_id, decision=decision) if call_id in self._calls:
                 yield self._keep(self._calls[call_id]._replace(decision=decision))
+            case CallOutput(id=call_id, text=text):
+                self._last_output[call_id] = text
             case CommandOutput(text=text):
                 yield ReplyItem(*place, text)
             case PlanUpdated(todos=todos):
@@ -190,7 +194,7 @@ class Narrator:
         view = result.view or {}
         return self._calls.pop(result.id)._replace(
             status="failed" if result.error else "completed",
-            output="",
+            output=self._last_output.pop(result.id, ""),
             result=result.text,
             diffs=[self._diff(view["diff"])] if "diff" in view else [*map(self._diff, view.get("diffs", ()))] or (),
             markdown=view.get("markdown", ""),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from dsh_acp.agent.models import MODELS, Models
 from dsh_acp.agent.prompt import PROMPT
 from dsh_acp.agent.tools import TOOLS
 from dsh_acp.errors import DshError, SessionClosed, SessionInUse, SessionNotFound, UsageError
+from dsh_acp.home import HOME
 from dsh_acp.kernel import (
     REGISTRY_CHANGED,
     TASK_FAILED,
@@ -28,14 +30,15 @@ from dsh_acp.kernel import (
 )
 from dsh_acp.seams.documents import Workspace
 from dsh_acp.seams.fs import FS
-from dsh_acp.seams.store import STORE, Store, Writer
+from dsh_acp.seams.store import STORE, Store, Summary, Writer
 from dsh_acp.session.events import SubagentStarted
 from dsh_acp.session.folds import Title
 from dsh_acp.session.log import Session, is_session_id, new_header
 from dsh_acp.session.structure import check, repair
 
 from .attachment import Attachment, Client
-from .live import LiveSession
+from .labels import Labels
+from .live import Activity, LiveSession
 from .local import LocalAttachment
 from .setup import Setup, find_settings, find_workspace
 
@@ -49,6 +52,9 @@ class Joining(NamedTuple):
 
 
 HELD_ELSEWHERE = Serial[Joining, Attachment]("host/held-elsewhere", "Return an attachment that leads to the holder.")
+ACTIVITY_ELSEWHERE = Serial[Collection[str], dict[str, Activity]](
+    "host/activity-elsewhere", "Return what the sessions of other processes are doing. The payload names those here."
+)
 
 
 class HostConfig(Config):
@@ -62,6 +68,7 @@ class Host:
         self._ctx = ctx
         self._config = config
         self._locks = Locks()  # one session is opened or closed by one task at a time
+        self.labels = Labels(ctx[HOME])
         self.live: dict[str, LiveSession] = {}
         ctx.on(REGISTRY_CHANGED, self._on_registry_change)
         ctx.on(TASK_FAILED, self._on_task_failure)
@@ -138,6 +145,17 @@ class Host:
         live = self.live.get(session_id)
         return live.agent.session if live else await self.store.read(session_id)
 
+    async def list(self) -> Sequence[Summary]:
+        """Return the stored sessions that are no subagent's, newest first, under the titles that the user gave them."""
+        titles = {session_id: label.title for session_id, label in self.labels.all().items()}
+        stored = [summary for summary in await self.store.list() if not summary.parent]
+        return [summary._replace(title=titles.get(summary.id) or summary.title) for summary in stored]
+
+    async def activity(self) -> dict[str, Activity]:
+        """Say what each live session is doing, in this process and in those that share theirs."""
+        here = {session_id: live.activity for session_id, live in self.live.items() if live.agent.parent is None}
+        return (await self._ctx.serial(ACTIVITY_ELSEWHERE, here.keys()) or {}) | here
+
     async def close(self, session_id: str) -> None:
         """Close a session, whoever is attached to it."""
         async with self._locks.hold(session_id):
@@ -151,6 +169,7 @@ class Host:
         doomed = [session_id]
         for each in doomed:
             await self.store.delete(each)
+            self.labels.remove(each)
             doomed += [summary.id for summary in stored if summary.parent == each]
 
     async def close_all(self) -> None:
@@ -253,8 +272,7 @@ class Host:
             logged = len(live.agent.session.events)
             with anyio.move_on_after(self._config.idle_timeout_ms / 1000):
                 await live.changed.until(is_moot)
-            working = any(each.agent.running for each in (live, *live.subagents))
-            if not (is_moot() or working) and len(live.agent.session.events) == logged:
+            if not is_moot() and live.activity == "idle" and len(live.agent.session.events) == logged:
                 await self.close(live.agent.id)
 
     def _on_registry_change(self, noun: str) -> None:
@@ -274,7 +292,7 @@ class Host:
 HOST = Key[Host]("agents", "Owns the live sessions, and attaches faces to them.")
 
 
-@plugin(inject=[STORE, FS], uses=[LOOP, TOOLS, PROMPT, MODELS], config=HostConfig)
+@plugin(inject=[STORE, FS, HOME], uses=[LOOP, TOOLS, PROMPT, MODELS], config=HostConfig)
 def apply(ctx: Context, config: HostConfig) -> None:
     host = Host(ctx, config)
     ctx.effect("live sessions", host.close_all)

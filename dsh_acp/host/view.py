@@ -10,11 +10,10 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from dsh_acp.agent.events import Notice
+from dsh_acp.agent.tools import OUTPUT_TAIL
 from dsh_acp.seams.approval import Diff
 from dsh_acp.session.content import Block, ImageBlock
 from dsh_acp.session.events import Ending, Kind, Todo
-
-OUTPUT_TAIL = 8000  # characters that are kept of a running call's output
 
 
 class PromptItem(NamedTuple):
@@ -55,7 +54,7 @@ class CallItem(NamedTuple):
     quiet: bool = False  # it is worth showing only if it fails
     status: Literal["pending", "in_progress", "completed", "failed"] = "pending"
     decision: str = ""  # the last answer to a request for approval
-    output: str = ""  # the tail of what it has printed, while it runs
+    output: str = ""  # the tail of what it has printed, while it runs or if it was stopped
     result: str = ""  # as the model got it
     diffs: Sequence[Diff] = ()
     markdown: str = ""

@@ -170,6 +170,13 @@ class CallStarted(Payload, type="tool/start"):
     id: str
 
 
+class CallOutput(Payload, type="tool/output"):
+    """Keeps the end of what a call had printed when it was stopped, for the user alone."""
+
+    id: str
+    text: str
+
+
 class DiffView(TypedDict):
     """Names the versions of a file before and after a call."""
 

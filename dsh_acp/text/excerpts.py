@@ -27,3 +27,8 @@ def fenced(text: str, language: str = "") -> str:
 def harmless(text: str) -> str:
     """Replace the control characters by which text could steer a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text.replace("\r\n", "\n"))
+
+
+def without_escapes(text: str) -> str:
+    """Remove the sequences by which a program colours its output or moves the cursor."""
+    return re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)", "", text)

@@ -8,7 +8,7 @@ from dsh_acp.errors import UsageError
 from dsh_acp.text.encoding import Json
 
 T = TypeVar("T")
-NAMES: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
+NAMES: dict[type, str] = {str: "text", int: "a whole number", list: "a list", dict: "an object"}
 
 
 def field(params: Json, name: str, kind: type[T], default: T | None = None) -> T:

@@ -13,6 +13,7 @@ from dsh_acp.session.events import AssistantMessage
 from dsh_acp.session.folds import Title, Totals
 from dsh_acp.session.log import Session, iso_time
 from dsh_acp.session.messages import images_of
+from dsh_acp.text.encoding import to_json
 from dsh_acp.text.excerpts import fenced
 
 CHART_HEIGHT = 120
@@ -47,6 +48,25 @@ def entries(session: Session) -> Iterator[Entry]:
                 yield Entry("note", text)
             case EndItem(stop_reason=stop_reason, error=error) if stop_reason != "end_turn":
                 yield Entry("note", error or ENDINGS[stop_reason])
+
+
+def matching_lines(session: Session, text: str, count: int) -> list[str]:
+    """Return the first lines of a transcript that hold a text in any letter case, each cut to the part around it."""
+    wanted = text.casefold()
+    found: dict[str, None] = {}
+    for entry in entries(session):
+        for line in f"{entry.title}\n{entry.text}".split("\n"):
+            if (at := line.casefold().find(wanted)) >= 0:
+                start = max(at - 40, 0)
+                found[line[start : start + 120].strip()] = None
+                if len(found) == count:
+                    return list(found)
+    return list(found)
+
+
+def as_jsonl(session: Session) -> str:
+    records = (session.header, *(event._asdict() for event in session.events))
+    return "".join(f"{to_json(record).decode()}\n" for record in records)
 
 
 def as_markdown(session: Session) -> str:

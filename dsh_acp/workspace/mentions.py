@@ -18,6 +18,7 @@ from dsh_acp.session.content import Block, FileBlock, ImageBlock, text_block
 
 MAX_LISTING = 2**23  # bytes of names
 LISTING_TIMEOUT = 5  # seconds
+LISTING_LIFE = 10  # seconds
 MAX_IMAGE = 20 * 2**20  # bytes
 IMAGE_TYPES = {
     ".png": "image/png",
@@ -64,6 +65,22 @@ def best_matches(files: list[str], typed: str, count: int) -> list[str]:
         return not name.startswith(wanted), wanted not in name, len(path), path
 
     return heapq.nsmallest(count, (path for path in files if wanted in path.casefold()), key=rank)
+
+
+class FileList:
+    """Keeps one folder's files for a while, so that they are not listed for each key that is typed."""
+
+    def __init__(self) -> None:
+        self._cwd = ""
+        self._files: list[str] = []
+        self._expires = 0.0
+
+    async def matching(self, world: Subprocess, cwd: str, typed: str, count: int) -> list[str]:
+        if cwd != self._cwd or anyio.current_time() > self._expires:
+            self._files = await list_files(world, cwd)
+            self._cwd = cwd
+            self._expires = anyio.current_time() + LISTING_LIFE
+        return best_matches(self._files, typed, count)
 
 
 def mention_of(path: str) -> str:

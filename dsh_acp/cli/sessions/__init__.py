@@ -17,7 +17,7 @@ from dsh_acp.session.log import Session, iso_time, new_header
 from dsh_acp.session.structure import IDLE, Structure, check
 from dsh_acp.text.encoding import to_json
 from dsh_acp.text.excerpts import harmless
-from dsh_acp.wire.transcript import as_html, as_markdown, entries
+from dsh_acp.wire.transcript import as_html, as_jsonl, as_markdown, matching_lines
 
 from .atif import as_atif
 from .copying import copy_session, find_store
@@ -59,7 +59,7 @@ async def run(ctx: Context, arguments: list[str]) -> int:
 
 async def list_(host: Host, options: argparse.Namespace) -> int | None:
     """list them, newest first"""
-    found = [each for each in await host.store.list() if not each.parent]
+    found = await host.list()
     found = [each for each in found if not options.cwd or os.path.realpath(options.cwd) == os.path.realpath(each.cwd)]
     if options.json:
         shown = [{"id": s.id, "cwd": s.cwd, "title": s.title, "updatedAt": iso_time(s.updated_at)} for s in found]
@@ -77,35 +77,21 @@ async def show(host: Host, options: argparse.Namespace) -> int | None:
 
 async def search(host: Host, options: argparse.Namespace) -> int | None:
     """find those that hold a text"""
-    wanted = " ".join(options.text).casefold()
     for summary in await host.store.list():
         try:
             session = await _read(host, summary.id)
         except StoreError as error:
             print(f"dsh: {error}", file=sys.stderr)
             continue
-        texts = (f"{entry.title}\n{entry.text}" for entry in entries(session))
-        lines = [
-            line
-            for text in texts
-            if wanted in text.casefold()
-            for line in text.split("\n")
-            if wanted in line.casefold()
-        ]
-        if lines:
-            print(_line(summary))
-        for line in list(dict.fromkeys(lines))[:MATCHES_SHOWN]:
-            start = max(line.casefold().index(wanted) - 40, 0)
-            print("    " + harmless(line[start : start + 120].strip()))
+        if lines := matching_lines(session, " ".join(options.text), MATCHES_SHOWN):
+            print("\n    ".join([_line(summary), *map(harmless, lines)]))
     return None
 
 
 async def export(host: Host, options: argparse.Namespace) -> int | None:
     """print one as Markdown, JSON lines, an HTML page or Harbor's trajectory"""
     if options.format == "jsonl":  # even a log that breaks an invariant, so that it can be looked at
-        session = await host.store.read(options.id)
-        for record in (session.header, *(event._asdict() for event in session.events)):
-            print(to_json(record).decode())
+        print(as_jsonl(await host.store.read(options.id)), end="")
     elif options.format == "atif":
         print(to_json(await as_atif(host.store, host.models, await _read(host, options.id))).decode())
     else:

@@ -100,7 +100,7 @@ class Run:
         user = Operator(self._screen, self._launch.stdin) if attended else Nobody()
         client = Client("headless", self._show, user, history=False)
         host = self._ctx[HOST]
-        if session_id := await chosen_session(host.store, options):
+        if session_id := await chosen_session(host, options):
             return await host.attach(session_id, setup, client)
         return await host.create(setup, client)
 

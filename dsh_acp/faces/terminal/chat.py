@@ -28,7 +28,7 @@ from dsh_acp.kernel import Context, Signal, task_group
 from dsh_acp.seams.face import LAUNCH
 from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.session.content import Block, FileBlock, typed_text
-from dsh_acp.workspace.mentions import list_files, prompt_blocks
+from dsh_acp.workspace.mentions import FileList, prompt_blocks
 
 from .commands import ChatCommands
 from .completion import PromptCompleter
@@ -58,7 +58,7 @@ class Chat:
         history = ctx[HOME] / "history"
         history.touch(0o600)
         self.buffer = Buffer(
-            completer=PromptCompleter(self.commands.all, self.commands.choices, self._list_files),
+            completer=PromptCompleter(self.commands.all, self.commands.choices, self._matching_files),
             complete_while_typing=True,
             history=FileHistory(str(history)),
             multiline=True,
@@ -67,6 +67,7 @@ class Chat:
         self.screen = Screen(self._launch.stdin, self._launch.stdout, self.buffer, bind_keys(self), parts)
         self.transcript = Transcript(self.screen)
         self.user = TerminalUser(self.screen, self.buffer, lambda: self.transcript)
+        self._files = FileList()
         self._command: UserCommand | None = None
         self._outputs: list[Block] = []  # of the `!commands` since the last prompt
         self._working_since: float | None = None
@@ -231,8 +232,8 @@ class Chat:
             await anyio.sleep(TICK)
             self.screen.redraw()
 
-    async def _list_files(self) -> list[str]:
-        return await list_files(self._ctx[SUBPROCESS], self.state.cwd)
+    async def _matching_files(self, typed: str, count: int) -> list[str]:
+        return await self._files.matching(self._ctx[SUBPROCESS], self.state.cwd, typed, count)
 
     def _activity(self) -> list[str]:
         lines = self.transcript.activity(hidden_call=self.user.request.call_id if self.user.request else "")

@@ -55,7 +55,7 @@ class ChatCommands:
         """Return the values for a command that hold all the typed words."""
         if command == "resume":
             if not typed or not self._sessions:
-                self._sessions = await sessions_in(self._chat.host.store, os.getcwd())
+                self._sessions = await sessions_in(self._chat.host, os.getcwd())
             choices = [Choice(each.id, each.title, _when(each)) for each in self._sessions]
         else:
             options = self._chat.state.options.options

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
@@ -11,10 +10,9 @@ from prompt_toolkit.document import Document
 
 from dsh_acp.host.view import Choice, CommandInfo
 from dsh_acp.text.excerpts import first_line, harmless
-from dsh_acp.workspace.mentions import best_matches, mention_of
+from dsh_acp.workspace.mentions import mention_of
 
 MAX_OFFERED = 50
-LISTING_LIFE = 10  # seconds for which a list of files is used again
 
 
 class PromptCompleter(Completer):
@@ -24,13 +22,11 @@ class PromptCompleter(Completer):
         self,
         commands: Callable[[], Sequence[CommandInfo]],
         choices: Callable[[str, str], Awaitable[list[Choice]]],
-        list_files: Callable[[], Awaitable[list[str]]],
+        files: Callable[[str, int], Awaitable[list[str]]],
     ) -> None:
         self._commands = commands
         self._choices = choices
-        self._list_files = list_files
-        self._files: list[str] = []
-        self._listed_at = -float("inf")
+        self._files = files
 
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterable[Completion]:
         typed = document.text_before_cursor
@@ -47,10 +43,7 @@ class PromptCompleter(Completer):
             for value, name, description in (await self._choices(command[1], command[2]))[:MAX_OFFERED]:
                 yield Completion(value, -len(command[2]), _described(name), _described(description))
         if mention := re.search(r"(?<!\S)@(\S*)$", typed[-300:]):
-            if time.monotonic() - self._listed_at > LISTING_LIFE:
-                self._files = await self._list_files()
-                self._listed_at = time.monotonic()
-            for path in best_matches(self._files, mention[1], MAX_OFFERED):
+            for path in await self._files(mention[1], MAX_OFFERED):
                 yield Completion(f"{mention_of(path)} ", -len(mention[0]), harmless(path))
 
 

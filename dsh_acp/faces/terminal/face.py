@@ -32,7 +32,7 @@ async def run_chat(ctx: Context, config: ChatConfig) -> int:
     setup = Setup(
         os.getcwd(), default_mode=config.default_mode, mode=options["mode"], model=options["model"], needs_key=True
     )
-    session_id = await chosen_session(ctx[HOST].store, options)
+    session_id = await chosen_session(ctx[HOST], options)
     chat = Chat(ctx, setup)
     chat.screen.print([harmless(f"dsh {__version__} in {setup.cwd}")])
     try:

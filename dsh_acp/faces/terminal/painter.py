@@ -16,11 +16,10 @@ from rich.text import Text
 from rich.theme import Theme
 
 from dsh_acp.seams.approval import Diff
-from dsh_acp.text.excerpts import harmless
+from dsh_acp.text.excerpts import harmless, without_escapes
 
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 THEME = Theme({"markdown.code": "cyan", "markdown.item.bullet": "none", "markdown.item.number": "none"})
-ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 REORDERING = re.compile(r"[\u202a-\u202e\u2066-\u2069]")  # these could hide a part of what is approved
 
 
@@ -84,7 +83,7 @@ class Painter:
 
     def output(self, text: str, last: int, *, indent: int) -> list[str]:
         """Draw the last lines of what a command printed, as a terminal would have left them."""
-        lines = ESCAPE_SEQUENCE.sub("", text).rstrip().split("\n")
+        lines = without_escapes(text).rstrip().split("\n")
         shown = [line.rstrip("\r").rpartition("\r")[2][: 3 * self._width()] for line in lines[-last:]]
         above = [f"… {len(lines) - last:,} more lines"] if len(lines) > last else []
         return self.text("\n".join([*above, *shown]), "dim", indent=indent) if any(shown) else []

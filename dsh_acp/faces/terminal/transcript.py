@@ -25,6 +25,7 @@ from dsh_acp.host.view import (
     extended,
     updated,
 )
+from dsh_acp.host.wording import verdict_of
 from dsh_acp.seams.approval import Approval
 from dsh_acp.session.content import files_of, typed_text
 from dsh_acp.text.excerpts import first_line
@@ -39,7 +40,6 @@ OUTPUT_LINES = 8  # of a command
 DIFF_LINES = 60  # of a change that needed no approval
 THOUGHT_LINES = 3
 PLAN_MARKS = {"completed": ("✓", "dim"), "in_progress": ("▸", "bold"), "pending": ("○", "")}
-REFUSALS = {"rejected": "Rejected.", "cancelled": "Stopped before it ran.", "unattended": "Nobody could be asked."}
 PLACES = {"acp": "an editor", "lsp": "an editor", "headless": "a script", "web": "the browser"}
 NOTICE_STYLES = {"info": "dim", "warning": "yellow", "error": "red"}
 
@@ -236,7 +236,8 @@ class Transcript:
 
     def _outcome(self, call: CallItem, indent: int) -> list[str]:
         if call.status == "failed":
-            return self.paint.text(REFUSALS.get(call.decision) or first_line(call.result, 300), "dim", indent=indent)
+            so_far = self.paint.output(call.output, OUTPUT_LINES, indent=indent)
+            return so_far + self.paint.text(verdict_of(call).text, "dim", indent=indent)
         if call.diffs and call.id not in self._approved:
             lines = [line for diff in call.diffs for line in self.paint.diff(diff, indent=indent)]
             more = self.paint.text("… /diff shows the rest", "dim", indent=indent) if lines[DIFF_LINES:] else []

@@ -6,13 +6,15 @@ through that socket, and so every face can join without knowing of it.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import partial
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import OPENED
 from dsh_acp.home import HOME
 from dsh_acp.host.attachment import Attachment
-from dsh_acp.host.sessions import HELD_ELSEWHERE, HOST, Joining
+from dsh_acp.host.live import Activity
+from dsh_acp.host.sessions import ACTIVITY_ELSEWHERE, HELD_ELSEWHERE, HOST, Joining
 from dsh_acp.kernel import Context, plugin
 
 
@@ -35,5 +37,11 @@ def apply(ctx: Context) -> None:
         await attachment.connect()
         return attachment
 
+    async def ask_others(here: Collection[str]) -> dict[str, Activity]:
+        from .activity import activity_elsewhere
+
+        return await activity_elsewhere(ctx[HOME], here)
+
+    ctx.on(ACTIVITY_ELSEWHERE, ask_others)
     ctx.on(OPENED, on_opened)
     ctx.on(HELD_ELSEWHERE, join)

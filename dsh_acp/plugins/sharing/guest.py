@@ -86,6 +86,9 @@ class SharedAttachment(Attachment):
     async def withdraw(self, item_id: str) -> None:
         await (await self.connect()).withdraw(item_id)
 
+    async def answer_call(self, call_id: str, text: str) -> None:
+        await (await self.connect()).answer_call(call_id, text)
+
     async def set_option(self, option: str, value: str) -> None:
         await (await self.connect()).set_option(option, value)
 

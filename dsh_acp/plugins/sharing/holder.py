@@ -93,8 +93,9 @@ class Guest:
         self._peer = Peer(stream.read, stream.write)
 
     async def serve(self) -> None:
-        methods = ("prompt", "cancel", "cancel_subagent", "withdraw", "set_option", "detach")
-        handlers = {name: self._handler(name) for name in methods} | {"attach": _encoding(self._attach)}
+        methods = ("prompt", "cancel", "cancel_subagent", "withdraw", "answer_call", "set_option", "detach")
+        handlers = {name: self._handler(name) for name in methods}
+        handlers |= {"attach": _encoding(self._attach), "activity": self._activity}
 
         async def leave() -> None:
             if self.attachment:
@@ -125,6 +126,9 @@ class Guest:
 
     async def write(self, path: str, text: str) -> None:
         await self._use_buffers("write", path=path, text=text)
+
+    async def _activity(self, params: Json) -> Json:
+        return {self._agent.id: self._live.activity}
 
     async def _attach(self, params: Json) -> None:
         if self.attachment:

@@ -105,6 +105,9 @@ class Link(Attachment):
     async def withdraw(self, item_id: str) -> None:
         await self._call("withdraw", item_id=item_id)
 
+    async def answer_call(self, call_id: str, text: str) -> None:
+        await self._call("answer_call", call_id=call_id, text=text)
+
     async def set_option(self, option: str, value: str) -> None:
         await self._call("set_option", option=option, value=value)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import socket
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
@@ -38,6 +38,12 @@ def listening(home: Path, session_id: str) -> Iterator[socket.socket]:
 def connect(home: Path, session_id: str) -> socket.socket | None:
     """Return a connection to the session's holder, or None if nobody listens for it."""
     return _connect(_path(home, session_id))
+
+
+def connect_to_all(home: Path, but: Collection[str]) -> list[socket.socket]:
+    """Return a connection to the holder of each session, but for these sessions."""
+    own = {_path(home, session_id) for session_id in but}
+    return [connection for path in (home / FOLDER).glob("*") if path not in own and (connection := _connect(path))]
 
 
 @asynccontextmanager

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dsh_acp.host.view import OUTPUT_TAIL, CallItem
+from dsh_acp.agent.tools import OUTPUT_TAIL
+from dsh_acp.host.view import CallItem
 from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import fenced
 

@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.prompt import PROMPT, Section
@@ -19,7 +20,7 @@ from dsh_acp.session.log import iso_time
 from dsh_acp.text.encoding import Json
 from dsh_acp.wire.acp.updates import config_options, session_state
 from dsh_acp.wire.jsonrpc import Handler, Peer, Response
-from dsh_acp.wire.params import field, items
+from dsh_acp.wire.params import capability, field, items
 
 from .handshake import announcement
 from .prompts import read_prompt
@@ -28,23 +29,30 @@ from .session import OpenSession
 PAGE = 50  # sessions in one answer to `session/list`
 
 
+class Manner(NamedTuple):
+    """Says how a face treats its clients."""
+
+    face: str
+    default_mode: str
+    keep_running: bool = False  # a turn goes on when its client has gone
+
+
 class Connection:
     """Keeps the sessions that one client has open."""
 
-    def __init__(
-        self, ctx: Context, peer: Peer, until_writable: Callable[[], Awaitable[None]], default_mode: str
-    ) -> None:
+    def __init__(self, ctx: Context, peer: Peer, until_writable: Callable[[], Awaitable[None]], manner: Manner) -> None:
         self._ctx = ctx
         self._host = ctx[HOST]
         self._peer = peer
         self._until_writable = until_writable
-        self._default_mode = default_mode
+        self._manner = manner
         self._capabilities = Json()
+        self._handlers: dict[str, Handler] = {}
         self._sessions: dict[str, OpenSession] = {}
 
     async def serve(self) -> None:
         """Serve until the client's input ends, and then leave its sessions."""
-        handlers: dict[str, Handler] = {
+        self._handlers |= {
             "initialize": self.initialize,
             "authenticate": self.authenticate,
             "logout": self.logout,
@@ -63,7 +71,7 @@ class Connection:
             "session/set_config_option": self.set_config_option,
         }
         async with task_group() as self._tasks:
-            await self._peer.serve(handlers, self.leave)
+            await self._peer.serve(self._handlers, self.leave)
             await self._detach_all()  # those that were still opening
             self._tasks.cancel_scope.cancel()
 
@@ -73,6 +81,10 @@ class Connection:
 
     async def initialize(self, params: Json) -> Json:
         self._capabilities = field(params, "clientCapabilities", dict, {})
+        if capability(self._capabilities, "_meta", "dsh", "view"):
+            from .extensions import Extensions
+
+            self._handlers |= Extensions(self._ctx, self._session).handlers
         return announcement(self._capabilities)
 
     async def authenticate(self, params: Json) -> None:
@@ -113,7 +125,7 @@ class Connection:
         return await self._open(partial(self._host.create, self._setup(params), past=past))
 
     async def list(self, params: Json) -> Json:
-        found = [each for each in await self._host.store.list() if each.cwd and not each.parent]
+        found = [each for each in await self._host.list() if each.cwd]
         if cwd := field(params, "cwd", str, ""):
             found = [each for each in found if posixpath.normpath(each.cwd) == posixpath.normpath(cwd)]
         # A cursor names the last session seen, so those that come or go between pages shift nothing.
@@ -134,7 +146,7 @@ class Connection:
     async def close(self, params: Json) -> None:
         attachment = self._session(params).attachment
         del self._sessions[attachment.session_id]
-        await attachment.detach()
+        await attachment.detach(keep_running=capability(params, "_meta", "dsh", "keepRunning"))
 
     async def delete(self, params: Json) -> None:
         session_id = field(params, "sessionId", str)
@@ -185,8 +197,9 @@ class Connection:
         raise SessionNotFound(session_id)
 
     def _attachment(self, session_id: str) -> Attachment | None:
+        """Return the attachment that opening a session again replaces. A view that reloads must not restart it."""
         session = self._sessions.get(session_id)
-        return session.attachment if session else None
+        return session.attachment if session and not capability(self._capabilities, "_meta", "dsh", "view") else None
 
     def _parent_of(self, subagent: str) -> OpenSession | None:
         if subagent in self._sessions:
@@ -203,18 +216,18 @@ class Connection:
         return Setup(
             cwd=field(params, "cwd", str),
             directories=items(params, "additionalDirectories", str),
-            default_mode=self._default_mode,
+            default_mode=self._manner.default_mode,
             mcp_servers=items(params, "mcpServers", dict),
             prepare=prepare,
         )
 
     async def _open(self, attach: Callable[[Client], Awaitable[Attachment]], *, history: bool = False) -> Response:
         session = OpenSession(self._peer, self._capabilities, self._until_writable)
-        session.attachment = await attach(session.client("acp", history=history))
+        session.attachment = await attach(session.client(self._manner.face, history=history))
         session_id = session.attachment.session_id
         replaced = self._sessions.get(session_id)
         self._sessions[session_id] = session
-        if replaced:  # by a request that ran at the same time
+        if replaced:
             await replaced.attachment.detach()
 
         def begin() -> None:
@@ -226,7 +239,7 @@ class Connection:
     async def _detach_all(self) -> None:
         async def detach(session: OpenSession) -> None:
             with suppress(DshError):  # a log that cannot be written was reported by its turn
-                await session.attachment.detach()
+                await session.attachment.detach(keep_running=self._manner.keep_running)
 
         sessions = self._sessions
         self._sessions = {}

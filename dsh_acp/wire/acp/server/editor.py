@@ -57,7 +57,7 @@ class EditorUser:
         self._ready = ready
 
     async def approve(self, approval: Approval) -> Answer:
-        call = {
+        call: Json = {
             "toolCallId": approval.call_id,
             "title": approval.title,
             "kind": approval.kind,
@@ -66,6 +66,10 @@ class EditorUser:
             "locations": [{"path": path} for path in approval.paths],
             "rawInput": approval.arguments,
         }
+        if capability(self._capabilities, "_meta", "dsh", "view"):
+            from .view import diff_as_json
+
+            call["_meta"] = {"dsh": {"diffs": [diff_as_json(diff) for diff in approval.diffs]}}
         options = [("once", "Allow", "allow_once"), ("rejected", "Reject", "reject_once")]
         if approval.always:
             options.insert(1, ("always", approval.always, "allow_always"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -16,6 +17,9 @@ from dsh_acp.wire.jsonrpc import Peer
 from dsh_acp.wire.params import capability
 
 from .editor import EditorBuffers, EditorUser
+
+if TYPE_CHECKING:
+    from .view import ViewPresenter
 
 SETTLING = 0.3  # seconds after which Zed knows a new session, and so takes its commands and notices
 
@@ -34,7 +38,11 @@ class OpenSession:
         self._until_writable = until_writable
         self._answered = anyio.Event()
         self._early_notices: list[Notice] | None = []
-        self.presenter = Presenter(capabilities, self._send)
+        self.presenter: Presenter | ViewPresenter = Presenter(capabilities, self._send)
+        if capability(capabilities, "_meta", "dsh", "view"):
+            from . import view
+
+            self.presenter = view.ViewPresenter(peer.notify)
 
     @property
     def state(self) -> Snapshot:
