@@ -7,6 +7,8 @@ from dsh_acp.errors import UsageError
 from dsh_acp.kernel import Key
 
 HOME = Key[Path]("home", "The folder of configuration and state: `$DSH_HOME`.")
+WORKTREES = "worktrees"  # the folders in it that hold checkouts, and copies of files
+SNAPSHOTS = "snapshots"
 
 
 def find_home() -> Path:

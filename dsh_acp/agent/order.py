@@ -49,6 +49,7 @@ class PreExecute(IntEnum):
 class Execute(IntEnum):
     """Orders the listeners that wrap the run of a call."""
 
+    SNAPSHOT = -150  # so that the log knows of a command that a kill cuts short
     SYNC = -100
 
 

@@ -31,6 +31,7 @@ TURN_OPTIONS = (
     "mode",
     "model",
     "effort",
+    "worktree",
     "max_cost",
     "timeout",
     "json",
@@ -114,6 +115,7 @@ def _run_parser() -> argparse.ArgumentParser:
     turn.add_argument("--mode", help="ask, workspace-write, read-only, plan or danger-full-access")
     turn.add_argument("--model", metavar="P/M", help="provider/model, such as deepseek-official/deepseek-flash")
     turn.add_argument("--effort", metavar="LEVEL", type=str.lower, help="how much to reason, such as off, low or high")
+    turn.add_argument("--worktree", metavar="NAME", help="work in a checkout of its own, on the branch dsh/NAME")
     turn = parser.add_argument_group("one turn")
     turn.add_argument("--file", metavar="PATH", action="append", help="attach a file or an image; - is stdin")
     turn.add_argument("--max-cost", metavar="USD", type=_dollars, help="make no more requests once this much is spent")

@@ -32,7 +32,7 @@ from dsh_acp.seams.documents import Workspace
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.store import STORE, Store, Summary, Writer
 from dsh_acp.session.events import SubagentStarted
-from dsh_acp.session.folds import Title
+from dsh_acp.session.folds import Settings, Title
 from dsh_acp.session.log import Session, is_session_id, new_header
 from dsh_acp.session.structure import check, repair
 
@@ -40,7 +40,7 @@ from .attachment import Attachment, Client
 from .labels import Labels
 from .live import Activity, LiveSession
 from .local import LocalAttachment
-from .setup import Setup, find_settings, find_workspace
+from .setup import Setup, enter_worktree, find_settings, find_workspace
 
 
 class Joining(NamedTuple):
@@ -212,6 +212,9 @@ class Host:
         try:
             check(session)
             settings = find_settings(self.models, session, setup)
+            logged = None if setup.started_by else session.fold(Settings).values.get("worktree")
+            if (worktree := logged if setup.worktree is None else setup.worktree) is not None:
+                workspace = await enter_worktree(self._ctx[FS], self._ctx.get(HOME), setup, worktree)
         except BaseException:
             with anyio.CancelScope(shield=True):
                 await writer.close()
@@ -225,7 +228,7 @@ class Host:
             agent.inbox.drop(agent.inbox.pending)  # what waits in a fork's copy is its parent's to answer
             started = SubagentStarted(call=setup.started_by.id, session=agent.id, since=len(session.events))
             setup.started_by.agent.session.log(started)
-        agent.configure(**settings, cwd=workspace.cwd, directories=list(workspace.roots[1:]))
+        agent.configure(**settings, worktree=worktree, cwd=workspace.cwd, directories=list(workspace.roots[1:]))
         live = self.live[agent.id] = LiveSession(agent, self.live[parent.id] if parent else None)
         attachment = LocalAttachment(self, live, client)
         try:

@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
+
+import anyio
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.models import Models
@@ -34,6 +37,7 @@ class Setup(NamedTuple):
     started_by: Call | None = None  # for a subagent
     writer: Writer | None = None  # takes the log of a new session in place of the store
     prepare: Callable[[Agent], object] = lambda agent: None  # called before any plugin hears of the agent
+    worktree: str | None = None  # the name of a checkout of its own. A stored session goes on in the one that it had
 
 
 async def find_workspace(fs: Fs, setup: Setup) -> Workspace:
@@ -47,6 +51,16 @@ async def find_workspace(fs: Fs, setup: Setup) -> Workspace:
     if not fs.local:  # commands there do not know the editor's spelling
         return Workspace(real_roots, real_roots, local=False)
     return Workspace(tuple(map(posixpath.normpath, roots)), real_roots)
+
+
+async def enter_worktree(fs: Fs, home: Path | None, setup: Setup, name: str) -> Workspace:
+    """Return the workspace in the worktree of this name, which is made if it is new."""
+    from dsh_acp.workspace.worktrees import Worktree
+
+    if not fs.local or home is None:
+        raise UsageError("A worktree needs the files to be on this machine.")
+    cwd = await anyio.to_thread.run_sync(lambda: Worktree(home, setup.cwd, name).enter())
+    return await find_workspace(fs, setup._replace(cwd=cwd))
 
 
 def find_settings(models: Models, session: Session, setup: Setup) -> Json:

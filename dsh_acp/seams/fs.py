@@ -48,4 +48,12 @@ class Permissions(Protocol):
     async def set_mode(self, path: str, mode: int) -> None: ...
 
 
+@runtime_checkable
+class Swapping(Protocol):
+    """An `Fs` that can write on a condition, so that what another process has just written is not lost."""
+
+    async def swap(self, path: str, expected: bytes | None, data: bytes) -> bool:
+        """Write as `write` does if the file holds `expected`, where None means no file. Return whether it did."""
+
+
 FS = Key[Fs]("fs", "The files of the execution world, as bytes.")

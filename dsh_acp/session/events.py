@@ -30,6 +30,7 @@ class SettingsChanged(Payload, type="session/settings"):
     effort: str | None = None
     cwd: str | None = None
     directories: list[str] | None = None
+    worktree: str | None = None
     project_root: str | None = stored_as("projectRoot", default=None)
 
 
@@ -232,6 +233,12 @@ class HistoryReplaced(Payload, type="history/replace"):
     usage: dict[str, int] | None = None
 
 
+class HistoryRewound(Payload, type="history/rewind"):
+    """Takes the model's view back to what it was just before a seq."""
+
+    to: int
+
+
 # Files
 
 
@@ -291,6 +298,40 @@ class ChangesUndone(Payload, type="fs/undone"):
 
     turn: int
     left: list[str]
+
+
+class CommandWatched(Payload, type="fs/watched"):
+    """Says that a call is about to run a command which may change files."""
+
+    id: str
+
+
+class CommandChanged(Payload, type="fs/commanded"):
+    """Records what a command did under one root of the workspace. The contents are in that root's snapshots."""
+
+    id: str
+    root: str
+    files: Sequence[list[Any]] = ()  # the relative path, and its mode and blob before and after, or null for no file
+    left_out: Sequence[str] = stored_as("leftOut", default=())  # they changed, but no snapshot holds them
+    problem: str = ""  # why more may have changed
+
+
+class ChangeReverted(Payload, type="fs/reverted"):
+    """Says that the changes with these seqs were taken back in one file."""
+
+    file: str
+    changes: list[int]
+
+
+class ChangeReapplied(Payload, type="fs/reapplied"):
+    """Says that the changes with these seqs were made again in one file."""
+
+    file: str
+    changes: list[int]
+
+
+class ChangesRedone(Payload, type="fs/redone"):
+    """Says that the newest undo was taken back, as far as it can be."""
 
 
 # Slash commands, and the state of tools

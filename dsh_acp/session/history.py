@@ -12,6 +12,7 @@ from .events import (
     CallFinished,
     HistoryEdited,
     HistoryReplaced,
+    HistoryRewound,
     MessageEdit,
     RequestHeader,
     StepEnded,
@@ -38,6 +39,7 @@ class History:
         self.on_trial: dict[int, Message] = {}  # by seq, the originals of messages that are edited for one step
         self._reply: Message | None = None
         self._results: dict[str, Message] = {}
+        self._earlier: list[tuple[int, list[Message]]] = []  # the messages before each rewrite, for a rewind
         self._estimate = 0
         self.scale = 1.0  # of the server's count of tokens to our estimate
 
@@ -75,6 +77,8 @@ class History:
                 self._replace(seq, summary)
             case HistoryEdited() as edited:
                 self._edit(seq, edited)
+            case HistoryRewound(to=first):
+                self._rewind(seq, first)
 
     def _add(self, message: Message) -> None:
         if message.topic:
@@ -138,7 +142,14 @@ class History:
         ]
         self._rewrite(seq, messages)
 
+    def _rewind(self, seq: int, first: int) -> None:
+        while self._earlier and self._earlier[-1][0] >= first:
+            self.messages = self._earlier.pop()[1]
+        self._rewrite(seq, [message for message in self.messages if message.seq < first])
+        self.topics = {message.topic: message for message in self.messages if message.topic}
+
     def _rewrite(self, seq: int, messages: list[Message]) -> None:
+        self._earlier.append((seq, self.messages))
         self.messages = messages
         self.stable_since = seq
         self._estimate = sum(message.tokens for message in messages)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-SMALL = 250_000  # pairs of lines that difflib may compare: past this its time is felt
+SMALL = 100_000_000  # pairs of lines for which the longest common subsequence is found: it takes a bit for each
 
 
 class Hunk(NamedTuple):
@@ -36,7 +36,8 @@ def merge(base: str, ours: str, theirs: str) -> str | None:
     if theirs in (base, ours):
         return ours
     lines = base.split("\n")
-    changes = sorted(hunks(lines, ours.split("\n")) + hunks(lines, theirs.split("\n")))
+    both = sorted(hunks(lines, ours.split("\n")) + hunks(lines, theirs.split("\n")))
+    changes = [hunk for hunk, _ in itertools.groupby(both)]  # what both sides did counts once
     for first, second in itertools.pairwise(changes):
         if second.start < first.end or (first.start, first.end) == (second.start, second.end):
             return None
@@ -81,19 +82,31 @@ def _differences(
         a, c = a + 1, c + 1
     while a < b and c < d and old[b - 1] == new[d - 1]:
         b, d = b - 1, d - 1
-    if a == b or c == d:
+    if a == b or c == d or b - a == d - c == 1:
         yield from [(a, b, c, d)] if a < b or c < d else []
-    elif (b - a) * (d - c) <= SMALL:
-        from difflib import SequenceMatcher
-
-        opcodes = SequenceMatcher(None, old[a:b], new[c:d], autojunk=False).get_opcodes()
-        yield from ((a + i, a + j, c + k, c + m) for tag, i, j, k, m in opcodes if tag != "equal")
-    elif depth and (anchors := _anchors(old, new, a, b, c, d)):
+    elif (b - a) * (d - c) > SMALL and depth and (anchors := _anchors(old, new, a, b, c, d)):
         for (i, k), (j, m) in itertools.pairwise([(a - 1, c - 1), *anchors, (b, d)]):
             if j - i > 1 or m - k > 1:
                 yield from _differences(old, new, i + 1, j, k + 1, m, depth - 1)
-    else:
+    elif set(old[a:b]).isdisjoint(new[c:d]):
         yield a, b, c, d
+    else:
+        yield from ((a + i, a + j, c + k, c + m) for i, j, k, m in _aligned(old[a:b], new[c:d]))
+
+
+def _aligned(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int, int, int]]:
+    from rapidfuzz.distance import Indel, Levenshtein
+
+    numbers: dict[str, int] = {}  # rapidfuzz would take lines with the same hash as equal
+    first, second = ([numbers.setdefault(line, len(numbers)) for line in lines] for lines in (old, new))
+    if len(old) * len(new) <= SMALL:
+        opcodes = Indel.opcodes(first, second)
+    else:  # this one needs little memory, and little time where few lines differ
+        opcodes = Levenshtein.opcodes(first, second, score_hint=64)
+    for equal, group in itertools.groupby(opcodes, lambda opcode: opcode.tag == "equal"):
+        run = list(group)
+        if not equal:
+            yield run[0].src_start, run[-1].src_end, run[0].dest_start, run[-1].dest_end
 
 
 def _anchors(old: Sequence[str], new: Sequence[str], a: int, b: int, c: int, d: int) -> list[tuple[int, int]]:

@@ -8,6 +8,7 @@ import posixpath
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -27,13 +28,16 @@ from dsh_acp.seams.documents import (
     io_error,
     is_under,
 )
-from dsh_acp.seams.fs import FS, Permissions, Stat
+from dsh_acp.seams.fs import FS, Permissions, Stat, Swapping
 from dsh_acp.text.diff import merge
 from dsh_acp.text.encoding import digest
 from dsh_acp.text.lines import plain, styled_like
 
+from .file_lock import locked
+
 LARGEST = 16 * 2**20  # bytes of a file that is held as a whole
 CATCH_UP = 1.5  # seconds that an editor may take to notice a change on disk
+MAX_ATTEMPTS = 8  # to write a file that keeps changing
 GRACE = 2  # seconds that a write in flight gets after a cancel
 
 
@@ -48,11 +52,12 @@ class Snapshot(Document):
     """Adds to a document where it was read, and so where a write must go."""
 
     def __init__(
-        self, location: Location, raw: str | None, encoding: str, *, on_disk: bool, buffer: Buffer | None = None
+        self, location: Location, raw: str | None, encoding: str, *, disk: str | None, buffer: Buffer | None = None
     ) -> None:
         super().__init__(location, raw and plain(raw), encoding)
         self.raw = raw
-        self.on_disk = on_disk
+        self.disk = disk  # the text there, with its BOM and line ends
+        self.on_disk = disk is not None
         self.buffer = buffer  # None if a write goes to the disk
 
 
@@ -96,8 +101,8 @@ class LiveDocuments:
         encoding = _codec(encoding)
         with _as_tool_error(location.path):
             if not workspace.editors or encoding != "utf-8":  # some editors garble other encodings
-                stat, disk = await self._from_disk(location, encoding)
-                return Snapshot(location, disk, encoding, on_disk=bool(stat))
+                _, disk = await self._from_disk(location, encoding)
+                return Snapshot(location, disk, encoding, disk=disk)
             snapshots = [await self._read_through(editor, workspace, location) for editor in workspace.editors]
         edited = [
             each for each in snapshots if each.buffer and location.real in self._state(each.buffer.editor).unsaved
@@ -110,33 +115,64 @@ class LiveDocuments:
     async def commit(self, workspace: Workspace, change: Change, record: Callable[[Saved], object]) -> Saved:
         location = change.before.location
         encoding = change.before.encoding
-        saved: list[Saved] = []
-
-        async def write() -> None:
-            with _as_tool_error(location.path):
-                editor = await self._write(workspace, now, text)
-            after = Document(location, text and plain(text), encoding)
-            try:
-                if change.mode is not None and now.text is None and isinstance(fs := self._ctx[FS], Permissions):
-                    with suppress(OSError):  # the editor may not have saved it yet
-                        await fs.set_mode(location.real, change.mode)
-                if editor:
-                    # A formatter may have brought the old text back, so until it is read the buffer is not behind.
-                    self._state(editor).mark_unsaved(location.real)
-                    with suppress(ToolError):
-                        after = await self.read(workspace._replace(editors=(editor,)), location)
-            finally:
-                saved.append(Saved(now, text, after))
-                record(saved[0])
-
-        async with self._writing.hold(location.real):
+        name = workspace.shorten(location.path)
+        # An editor's write has no condition, so other dsh processes must wait from the read on.
+        async with self._writing.hold(location.real), locked(location.real if workspace.editors else None):
             if await self.locate(workspace, location.path) != location:
                 raise ToolError("FS_STALE_VERSION", f"{location.path} leads to another file now. Nothing was written.")
             now = await self.read(workspace, location, encoding)
-            text = rebased(change, now, workspace.shorten(location.path))
-            await anyio.lowlevel.checkpoint_if_cancelled()
-            await _despite_cancel(write)
-        return saved[0]
+            for _ in range(MAX_ATTEMPTS):
+                text = rebased(change, now, name)
+                raw = styled_like(now.raw, text) if now.raw and text is not None else text
+                if (
+                    now.text != change.before.text or raw != text
+                ):  # that took time, in which a key may have been pressed
+                    merged_with = now
+                    now = await self.read(workspace, location, encoding)
+                    if (now.raw, now.on_disk) != (merged_with.raw, merged_with.on_disk):
+                        continue
+                await anyio.lowlevel.checkpoint_if_cancelled()
+                if saved := await _despite_cancel(partial(self._save, workspace, change, now, text, raw, record)):
+                    return saved
+                now = await self.read(workspace, location, encoding)
+        raise Stale(now, f"{name} keeps changing. Nothing was written.")
+
+    async def _save(
+        self,
+        workspace: Workspace,
+        change: Change,
+        now: Snapshot,
+        text: str | None,
+        raw: str | None,
+        record: Callable[[Saved], object],
+    ) -> Saved | None:
+        """Write through the editor that has the file, else to the disk. Return None if the disk has moved on."""
+        location = now.location
+        fs = self._ctx[FS]
+        editor = None
+        with _as_tool_error(location.path):
+            if raw is None:
+                await fs.remove(location.real)
+            elif now.buffer and now.buffer.editor.writable:
+                editor = now.buffer.editor
+                await fs.make_folders(posixpath.dirname(location.real))
+                await editor.write(now.buffer.path, raw)
+            elif not await self._write_to_disk(workspace, now, raw):
+                return None
+        after = Document(location, text and plain(text), now.encoding)
+        try:
+            if change.mode is not None and now.text is None and isinstance(fs, Permissions):
+                with suppress(OSError):  # the editor may not have saved it yet
+                    await fs.set_mode(location.real, change.mode)
+            if editor:
+                # A formatter may have brought the old text back, so until it is read the buffer is not behind.
+                self._state(editor).mark_unsaved(location.real)
+                with suppress(ToolError):
+                    after = await self.read(workspace._replace(editors=(editor,)), location)
+        finally:
+            saved = Saved(now, text, after)
+            record(saved)
+        return saved
 
     def _state(self, editor: Buffers) -> EditorState:
         return self._states.setdefault(editor, EditorState())
@@ -175,7 +211,7 @@ class LiveDocuments:
         if served is None or (served == "" and not on_disk):  # some editors serve a missing file as empty
             state.unsaved.discard(real)
             new_here = not on_disk and workspace.contains(real)
-            return Snapshot(location, disk, "utf-8", on_disk=on_disk, buffer=buffer if new_here else None)
+            return Snapshot(location, disk, "utf-8", disk=disk, buffer=buffer if new_here else None)
         text = plain(served)
         if disk is not None and text == plain(disk):
             state.clean[real] = digest(text)
@@ -185,24 +221,19 @@ class LiveDocuments:
             served = plain(disk) if disk and editor_normalises else disk
         else:
             state.mark_unsaved(real)
-        return Snapshot(location, served, "utf-8", on_disk=on_disk, buffer=buffer)
+        return Snapshot(location, served, "utf-8", disk=disk, buffer=buffer)
 
-    async def _write(self, workspace: Workspace, now: Snapshot, text: str | None) -> Buffers | None:
-        """Write through the editor that has the file, and return it. Else write to the disk."""
+    async def _write_to_disk(self, workspace: Workspace, now: Snapshot, raw: str) -> bool:
         fs = self._ctx[FS]
         real = now.location.real
-        if text is None:
-            await fs.remove(real)
-            return None
-        raw = styled_like(now.raw, text) if now.raw else text
-        await fs.make_folders(posixpath.dirname(real))
-        if now.buffer and now.buffer.editor.writable:
-            await now.buffer.editor.write(now.buffer.path, raw)
-            return now.buffer.editor
         if any(real in self._state(editor).unsaved for editor in workspace.editors):
             raise ToolError("FS_UNSAVED", f"{now.location.path} has unsaved changes. Ask the user to save it.")
+        await fs.make_folders(posixpath.dirname(real))
+        if isinstance(fs, Swapping):
+            expected = None if now.disk is None else now.disk.encode(now.encoding)
+            return await fs.swap(real, expected, raw.encode(now.encoding))
         await fs.write(real, raw.encode(now.encoding))
-        return None
+        return True
 
 
 async def _from_editor(
@@ -237,7 +268,8 @@ def rebased(change: Change, now: Document, name: str) -> str | None:
     return merged
 
 
-async def _despite_cancel(action: Callable[[], Awaitable[None]]) -> None:
+async def _despite_cancel(action: Callable[[], Awaitable[Saved | None]]) -> Saved | None:
+    saved = None
     shield = anyio.CancelScope(shield=True)
 
     async def limit_once_cancelled() -> None:
@@ -249,10 +281,11 @@ async def _despite_cancel(action: Callable[[], Awaitable[None]]) -> None:
     async with task_group() as tasks:
         tasks.start_soon(limit_once_cancelled)
         with shield:
-            await action()
+            saved = await action()
         tasks.cancel_scope.cancel()
     if shield.cancelled_caught:
         await anyio.lowlevel.checkpoint()
+    return saved
 
 
 def _codec(name: str) -> str:

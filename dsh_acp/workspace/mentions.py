@@ -16,6 +16,8 @@ from dsh_acp.errors import UsageError
 from dsh_acp.seams.subprocess import Subprocess
 from dsh_acp.session.content import Block, FileBlock, ImageBlock, text_block
 
+from .git import SAFE_GIT
+
 MAX_LISTING = 2**23  # bytes of names
 LISTING_TIMEOUT = 5  # seconds
 LISTING_LIFE = 10  # seconds
@@ -36,7 +38,7 @@ IMAGE_STARTS = {
 # The first that works lists the files. The first two leave out what is ignored.
 LISTERS = (
     ["rg", "--files", "--no-config", "--null", "--hidden", "--glob=!.git"],
-    ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard"],
+    [*SAFE_GIT, "ls-files", "-z", "--cached", "--others", "--exclude-standard"],
     ["find", ".", "(", "-name", ".?*", "-o", "-name", "node_modules", ")", "-prune", "-o", "-type", "f", "-print0"],
 )
 # A word as a shell reads it, which is also how a terminal pastes the path of a file that is dropped on it.

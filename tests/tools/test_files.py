@@ -199,9 +199,8 @@ def test_undo_names_what_it_leaves_and_tells_the_model(dsh):
     chat.play(READ, edit("line 2;", "two;"), call("write", file_path="b.txt", content="b\n"))
     chat.play()
     dsh.editor.buffers[path] = path.read_text().replace("two;", "two; mine")
-    assert (
-        chat.prompt("/undo").text == "- Left `a.txt` as it is: the same lines were changed since.\n- Removed `b.txt`."
-    )
+    report = "- Left `a.txt` as it is: the same lines were changed since.\n- Removed `b.txt`."
+    assert chat.prompt("/undo").text == f"Took back turn 1 (“Go on.”).\n\n{report}"
     assert "nothing to undo" in chat.prompt("/undo").text and not other.exists()
     chat.play()
     assert "The user undid" in dsh.model.requests[-1].messages[-2].text

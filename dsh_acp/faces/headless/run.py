@@ -95,6 +95,7 @@ class Run:
             needs_key=True,
             exclusive=bool(self._schema or options["max_cost"]),
             prepare=self._prepare,
+            worktree=options.get("worktree"),
         )
         attended = os.isatty(self._launch.stdin) and sys.stderr.isatty()
         user = Operator(self._screen, self._launch.stdin) if attended else Nobody()

@@ -30,7 +30,12 @@ async def run_chat(ctx: Context, config: ChatConfig) -> int:
     from .programs import run_on_terminal
 
     setup = Setup(
-        os.getcwd(), default_mode=config.default_mode, mode=options["mode"], model=options["model"], needs_key=True
+        os.getcwd(),
+        default_mode=config.default_mode,
+        mode=options["mode"],
+        model=options["model"],
+        needs_key=True,
+        worktree=options.get("worktree"),
     )
     session_id = await chosen_session(ctx[HOST], options)
     chat = Chat(ctx, setup)

@@ -19,6 +19,7 @@ from dsh_acp.seams.fs import FS
 from dsh_acp.seams.subprocess import SUBPROCESS, Withholding
 from dsh_acp.session.history import History
 from dsh_acp.text.encoding import from_json
+from dsh_acp.workspace.git import SAFE_GIT
 
 TOPIC = "project"
 TIMEOUT = 1.5  # seconds; what is known by then is told
@@ -34,8 +35,8 @@ DIVIDER = "\n\0"
 # is kept from running anything that this file names: a monitor, a filter, a submodule's config or a fetch.
 SURVEY = r"""
 section() { printf '\n\000%s\n' "$1"; }
-git() { command git --no-optional-locks -c core.fsmonitor=false -c core.quotePath=false -c color.status=false \
-    -c status.relativePaths=true -c protocol.allow=never "$@" 2>/dev/null; }
+git() { command $SAFE_GIT --no-optional-locks -c core.quotePath=false -c color.status=false \
+    -c status.relativePaths=true "$@" 2>/dev/null; }
 section system
 uname -sm
 sed -n 's/^PRETTY_NAME="\(.*\)"/\1/p' /etc/os-release 2>/dev/null
@@ -67,7 +68,8 @@ section end
 async def _survey(ctx: Context, agent: Agent, output: bytearray) -> None:
     with anyio.move_on_after(TIMEOUT), suppress(OSError):
         argv = ["/bin/sh", "-c", SURVEY]
-        process = await ctx[SUBPROCESS].spawn(argv, cwd=agent.workspace.cwd, env={"GIT_NO_LAZY_FETCH": "1"})
+        env = {"SAFE_GIT": " ".join(SAFE_GIT), "GIT_NO_LAZY_FETCH": "1"}
+        process = await ctx[SUBPROCESS].spawn(argv, cwd=agent.workspace.cwd, env=env)
         async with aclosing(process):
             while len(output) < MAX_OUTPUT and (chunk := await process.read()):
                 output += chunk

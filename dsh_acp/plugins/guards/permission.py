@@ -13,7 +13,7 @@ from dsh_acp.agent.approval import NO_OTHER_ROUTE, log_refusal, require_approval
 from dsh_acp.agent.events import FREE_TO_READ, OPENED, PRE_EXECUTE
 from dsh_acp.agent.tools import Call, Execution
 from dsh_acp.errors import ToolError, Unreachable
-from dsh_acp.home import HOME
+from dsh_acp.home import HOME, WORKTREES
 from dsh_acp.kernel import Config, Context, Next, plugin
 from dsh_acp.seams.approval import Approval, Diff
 from dsh_acp.seams.documents import Location, io_error, is_under
@@ -144,7 +144,9 @@ class Permission:
         if not workspace.contains(location.real):
             return Need(f"This changes {_code(location.real)}, outside the workspace.")
         names = {name for path in location for name in workspace.shorten(path).casefold().split("/")}
-        if names & PROTECTED or is_under(location.real.casefold(), os.path.realpath(self._ctx[HOME]).casefold()):
+        home = os.path.realpath(self._ctx[HOME])
+        in_home = is_under(location.real.casefold(), home.casefold())
+        if names & PROTECTED or (in_home and not is_under(location.real, f"{home}/{WORKTREES}")):
             return Need(f"{_code(location.real)} is in a protected folder: what is written there may run later.")
         if agent.mode.edits == "free" or grants.edits:
             return None

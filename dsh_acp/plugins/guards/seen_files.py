@@ -13,6 +13,7 @@ from dsh_acp.session.events import (
     FileObserved,
     HistoryEdited,
     HistoryReplaced,
+    HistoryRewound,
     StepStarted,
     UserMessage,
 )
@@ -73,6 +74,9 @@ class Observations:
                 self.seen.pop((None, file), None)
             case HistoryReplaced(first=first, last=last):
                 self._forget(range(first, last + 1))
+            case HistoryRewound(to=first):
+                self._forget(range(first, event.seq))
+                self._unseen = []
             case HistoryEdited(edits=edits):
                 self._forget({edit["seq"] for edit in edits})
 

@@ -55,6 +55,7 @@
     - {id: agent-instructions, name: dsh_acp.plugins.context.instructions}
     - {id: hooks, name: dsh_acp.plugins.guards.hooks}
     - {id: undo, name: dsh_acp.plugins.commands.undo}
+    - {id: land, name: dsh_acp.plugins.commands.land}
     - {id: basic-commands, name: dsh_acp.plugins.commands.basic}
 
     # Tools

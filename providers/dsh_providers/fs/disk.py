@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import fcntl
 import os
+import time
+from collections.abc import Callable, Iterator
 from stat import S_ISDIR, S_ISREG
 from typing import Literal
+
+LOCK_TIMEOUT = 2  # seconds; a longer lock is another program's
 
 
 class Disk:
@@ -31,7 +36,13 @@ class Disk:
             return file.read(size)
 
     def write(self, path: str, data: bytes) -> None:
-        _write(os.path.realpath(path), data)
+        _write(os.path.realpath(path), data, lambda: True)
+
+    def swap(self, path: str, expected: bytes | None, data: bytes) -> bool:
+        def is_unchanged() -> bool:
+            return expected == (self.read(path, 0, -1) if os.path.exists(path) else None)
+
+        return _write(os.path.realpath(path), data, is_unchanged)
 
     def make_folders(self, path: str) -> None:
         os.makedirs(path, exist_ok=True)
@@ -54,33 +65,70 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
     return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # `is_dir` raises for a link that loops
 
 
-def _write(path: str, data: bytes) -> None:
+def _write(path: str, data: bytes, may_write: Callable[[], bool]) -> bool:
     try:
         old = os.stat(path)
     except FileNotFoundError:
-        return _replace(path, data, None)
+        return _replace(path, data, None, may_write)
     if not os.access(path, os.W_OK):  # a rename would get round the file's own bits
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
     if old.st_nlink == 1:
         with contextlib.suppress(PermissionError):  # the folder is not ours, or the owner cannot be kept
-            return _replace(path, data, old)
-    return _overwrite(path, data)
+            return _replace(path, data, old, may_write)
+    with _locked_folder(path):
+        if not may_write():
+            return False
+        _overwrite(path, data)
+    return True
 
 
-def _replace(path: str, data: bytes, old: os.stat_result | None) -> None:
+def _replace(path: str, data: bytes, old: os.stat_result | None, may_write: Callable[[], bool]) -> bool:
+    """All that is slow comes before `may_write`. On Linux the draft has no name till then, so a kill leaves none."""
     draft = os.path.join(os.path.dirname(path), f".dsh-{os.urandom(6).hex()}.tmp")
+    mode = 0o600 if old else 0o666
+    nameless = _open_nameless(os.path.dirname(path), mode)
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) if nameless is None else nameless
+    reachable_as = draft if nameless is None else f"/proc/self/fd/{nameless}"
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else 0o666)) as file:
-            file.write(data)
-            file.flush()
-            if old:
-                os.fchown(file.fileno(), old.st_uid, old.st_gid)
-                _copy_attributes(path, draft)
-            os.fsync(file.fileno())
-        os.replace(draft, path)
+        _write_all(descriptor, data, 0)
+        if old:
+            os.fchown(descriptor, old.st_uid, old.st_gid)
+            _copy_attributes(path, reachable_as)
+        os.fsync(descriptor)
+        with _locked_folder(path):
+            if not may_write():
+                return False
+            if nameless is not None:
+                os.link(reachable_as, draft, src_dir_fd=nameless)  # only with a descriptor is the link followed
+            os.replace(draft, path)
+        return True
     finally:
+        os.close(descriptor)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
+
+
+def _open_nameless(folder: str, mode: int) -> int | None:
+    with contextlib.suppress(OSError):
+        if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, mode)
+    return None
+
+
+@contextlib.contextmanager
+def _locked_folder(path: str) -> Iterator[None]:
+    """Keep other dsh processes from writing beside a file, where the file system has locks."""
+    deadline = time.monotonic() + LOCK_TIMEOUT
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            folder = os.open(os.path.dirname(path), os.O_RDONLY)
+            stack.callback(os.close, folder)
+            while time.monotonic() < deadline:
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                time.sleep(0.002)
+        yield
 
 
 def _copy_attributes(path: str, draft: str) -> None:
@@ -93,14 +141,17 @@ def _copy_attributes(path: str, draft: str) -> None:
 def _overwrite(path: str, data: bytes) -> None:
     """Write in place, which keeps hard links. What grows the file goes first: that is what a full disk refuses."""
     with open(path, "r+b", buffering=0) as file:
-        size = file.seek(0, os.SEEK_END)
+        old = file.read()
+        size = len(old)
         try:
             _write_all(file.fileno(), data[size:], size)
             os.fsync(file.fileno())
+            _write_all(file.fileno(), data[:size], 0)
         except OSError:
             file.truncate(size)
+            with contextlib.suppress(OSError):  # it fails where the write did, and nothing was changed from there on
+                _write_all(file.fileno(), old, 0)
             raise
-        _write_all(file.fileno(), data[:size], 0)
         file.truncate(len(data))
         os.fsync(file.fileno())
 

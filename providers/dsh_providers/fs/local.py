@@ -32,6 +32,9 @@ class LocalFs:
     async def write(self, path: str, data: bytes) -> None:
         await anyio.to_thread.run_sync(self._disk.write, path, data)
 
+    async def swap(self, path: str, expected: bytes | None, data: bytes) -> bool:
+        return await anyio.to_thread.run_sync(self._disk.swap, path, expected, data)
+
     async def make_folders(self, path: str) -> None:
         self._disk.make_folders(path)
 

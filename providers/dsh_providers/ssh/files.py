@@ -44,6 +44,9 @@ class RemoteFs:
     async def write(self, path: str, data: bytes) -> None:
         await self._host.call("fs", "write", path, data)
 
+    async def swap(self, path: str, expected: bytes | None, data: bytes) -> bool:
+        return cast(bool, await self._host.call("fs", "swap", path, expected, data))
+
     async def make_folders(self, path: str) -> None:
         await self._host.call("fs", "make_folders", path)
 

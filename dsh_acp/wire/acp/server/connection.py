@@ -219,6 +219,7 @@ class Connection:
             default_mode=self._manner.default_mode,
             mcp_servers=items(params, "mcpServers", dict),
             prepare=prepare,
+            worktree=field(field(field(params, "_meta", dict, {}), "dsh", dict, {}), "worktree", str, "") or None,
         )
 
     async def _open(self, attach: Callable[[Client], Awaitable[Attachment]], *, history: bool = False) -> Response:
