@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import argparse
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
 
+import anyio
+
+from dsh_acp.kernel import task_group
 from dsh_acp.profiles.profile import PATCH, Profile
 from dsh_acp.seams.documents import is_under
 from dsh_acp.session.content import text_block
@@ -19,28 +23,54 @@ from dsh_acp.wire.jsonrpc import AUTH_REQUIRED, RpcError
 
 SAMPLE = Path(__file__).with_name("project")
 TASK = "The test fails. Find out why, fix it, and run it again with `python3 -B -m unittest`."
+SCRIPTED_ROW = "- insert: [{id: demo-model, name: dsh_acp.cli.demo.model}]\n"
+WEB_ROW = f"- {{id: web, config: {{draft: '{TASK}'}}}}\n"
 SCRIPTED = "No key is set, so the model's replies are scripted. All else is real. `dsh login` stores a key."
 
 
 async def run(profile: Profile, arguments: list[str]) -> int:
-    argparse.ArgumentParser(prog="dsh demo", description=__doc__).parse_args(arguments)
+    parser = argparse.ArgumentParser(prog="dsh demo", description=__doc__)
+    parser.add_argument("--web", action="store_true", help="show it in the browser, with a scripted model")
+    parser.add_argument("--no-open", action="store_true", help="with --web, only print the address")
+    options = parser.parse_args(arguments)
     screen = Screen(sys.stdout, detailed=True)
     with tempfile.TemporaryDirectory(prefix="dsh-demo-") as scratch:
-        project, home = Path(scratch).resolve() / "project", Path(scratch) / "home"
+        project = Path(scratch).resolve() / "project"
         project.mkdir()
         for file in SAMPLE.glob("*.txt"):
             (project / file.stem).write_bytes(file.read_bytes())
-        command = [*DSH, "--profile", "acp", *(f"--patch={patch}" for patch in profile.patches)]
+        patches = [f"--patch={patch.resolve()}" for patch in profile.patches]
         env = {**os.environ, "DSH_PERMISSION_MODE": "ask"}
+        home = Path(scratch) / "home"
+        home.mkdir()
+        (home / PATCH).write_text(SCRIPTED_ROW + (WEB_ROW if options.web else ""))
+        scripted_env = env | {"DSH_HOME": str(home), "DSH_MODEL": "scripted/model"}
+        if options.web:
+            command = [*DSH, "web", "--port=0", *patches, *(["--no-open"] if options.no_open else [])]
+            return await _serve(command, scripted_env, project)
+        command = [*DSH, "--profile", "acp", *patches]
         try:
             return await _take_turn(screen, command, env, project, scripted=False)
         except RpcError as error:
             if error.code != AUTH_REQUIRED or screen.used:
                 raise
-        home.mkdir()
-        (home / PATCH).write_text("- insert: [{id: demo-model, name: dsh_acp.cli.demo.model}]")
-        env |= {"DSH_HOME": str(home), "DSH_MODEL": "scripted/model"}
-        return await _take_turn(screen, command, env, project, scripted=True)
+        return await _take_turn(screen, command, scripted_env, project, scripted=True)
+
+
+async def _serve(command: list[str], env: dict[str, str], project: Path) -> int:
+    print("The model's replies are scripted. All else is real. Send the task that is typed; Ctrl-C ends.", flush=True)
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with await anyio.open_process(command, env=env, cwd=project, stdout=None, stderr=None) as server:
+
+            async def pass_on_signals() -> None:
+                async for _ in signals:
+                    server.terminate()
+
+            async with task_group() as tasks:
+                tasks.start_soon(pass_on_signals)
+                status = await server.wait()
+                tasks.cancel_scope.cancel()
+    return status
 
 
 async def _take_turn(screen: Screen, command: list[str], env: dict[str, str], project: Path, *, scripted: bool) -> int:

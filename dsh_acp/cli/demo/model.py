@@ -28,4 +28,6 @@ SCRIPT: list[Move] = [
 
 @plugin(inject=[MODELS])
 def apply(ctx: Context) -> None:
-    ctx[MODELS].register(ScriptedModel(SCRIPT))
+    model = ScriptedModel(SCRIPT)
+    model.fallback = say("The script has ended. For a real model, run `dsh web` in a project of yours.")
+    ctx[MODELS].register(model)

@@ -1,0 +1,110 @@
+"""Serves the page's list of sessions, and what it shows of one beside the thread."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from dsh_acp.errors import DshError, UsageError
+from dsh_acp.home import HOME
+from dsh_acp.host.labels import Label
+from dsh_acp.host.sessions import HOST, Host
+from dsh_acp.kernel import Context, plugin
+from dsh_acp.seams.changes import CHANGES
+from dsh_acp.seams.web import WEB_PLUGINS, WebPlugin
+from dsh_acp.text.encoding import Json
+from dsh_acp.wire.acp.server.view import diff_as_json
+from dsh_acp.wire.params import field
+from dsh_acp.wire.transcript import as_html, as_jsonl, as_markdown, matching_lines
+
+from .trajectory import request_of, steps_of
+
+MAX_FOUND = 50  # sessions that a search returns
+SEARCH_TIME = 10  # seconds, after which a search returns what it has found
+EXPORTS = {"md": as_markdown, "html": as_html, "jsonl": as_jsonl}
+
+
+async def list_sessions(host: Host, home: Path, params: Json) -> Json:
+    labels = host.labels.all()
+    stored = await host.list()
+    projects = {cwd: _project_of(Path(cwd), home) for cwd in {summary.cwd for summary in stored}}
+    sessions = []
+    for summary in stored:
+        archived = labels.get(summary.id, Label()).archived
+        sessions.append({**summary._asdict(), "project": projects[summary.cwd], "archived": archived})
+    return {"sessions": sessions}
+
+
+def _project_of(cwd: Path, home: Path) -> str:
+    """Return the folder itself or, for one in a worktree of ours, its match in the checkout that it came from."""
+    with suppress(OSError, ValueError):
+        repository, name, *inner = cwd.relative_to(home.resolve() / "worktrees").parts
+        link = (home / "worktrees" / repository / name / ".git").read_text()  # gitdir: CHECKOUT/.git/worktrees/NAME
+        return str(Path(link.removeprefix("gitdir:").strip()).parents[2].joinpath(*inner))
+    return str(cwd)
+
+
+async def search(host: Host, params: Json) -> Json:
+    """Look through the sessions, newest first. `complete` is false if a limit ended the search."""
+    text = field(params, "text", str).strip()
+    found: dict[str, str] = {}
+    deadline = anyio.current_time() + SEARCH_TIME
+    for summary in await host.list():
+        if len(found) == MAX_FOUND or anyio.current_time() > deadline:
+            return {"found": found, "complete": False}
+        if text.casefold() in summary.title.casefold():
+            found[summary.id] = ""
+            continue
+        try:
+            session = await host.store.read(summary.id)
+            if lines := await anyio.to_thread.run_sync(matching_lines, session, text, 1):
+                found[summary.id] = lines[0]
+        except (DshError, LookupError, AttributeError):  # a damaged log hides no other
+            continue
+    return {"found": found, "complete": True}
+
+
+async def label(host: Host, params: Json) -> None:
+    title = field(params, "title", str) if "title" in params else None
+    archived = bool(params["archived"]) if "archived" in params else None
+    host.labels.change(field(params, "id", str), title=title, archived=archived)
+
+
+async def export(host: Host, params: Json) -> Json:
+    if (write := EXPORTS.get(field(params, "format", str))) is None:
+        raise UsageError(f"format must be one of: {', '.join(EXPORTS)}.")
+    session = await host.store.read(field(params, "id", str))
+    return {"text": await anyio.to_thread.run_sync(write, session)}
+
+
+async def trajectory(host: Host, params: Json) -> Json:
+    return {"steps": await steps_of(await host.read(field(params, "id", str)), host.models)}
+
+
+async def request(host: Host, params: Json) -> Json:
+    return request_of(await host.read(field(params, "id", str)), field(params, "seq", int))
+
+
+@plugin(inject=[HOST, HOME, WEB_PLUGINS])
+def apply(ctx: Context) -> None:
+    async def changes(host: Host, params: Json) -> Json:
+        if (source := ctx.get(CHANGES)) is None:
+            raise UsageError("Changes are not tracked, since the row undo is off.")
+        diffs = await source.of(await host.read(field(params, "id", str)))
+        return {"diffs": await anyio.to_thread.run_sync(lambda: [diff_as_json(diff) for diff in diffs])}
+
+    routes: dict[str, Callable[[Host, Json], Awaitable[object]]] = {
+        "list": lambda host, params: list_sessions(host, ctx[HOME], params),
+        "changes": changes,
+        "search": search,
+        "label": label,
+        "export": export,
+        "trajectory": trajectory,
+        "request": request,
+    }
+    bound = {name: partial(route, ctx[HOST]) for name, route in routes.items()}
+    ctx[WEB_PLUGINS].register(WebPlugin("sessions", routes=bound))

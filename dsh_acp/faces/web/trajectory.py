@@ -1,0 +1,111 @@
+"""Says where the time, the tokens and the money of a session went, step by step."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+
+from dsh_acp.agent.cost import Bill
+from dsh_acp.agent.models import Models
+from dsh_acp.errors import UsageError
+from dsh_acp.session.charges import charge_of
+from dsh_acp.session.events import (
+    ApprovalDecided,
+    AssistantMessage,
+    CallAnnounced,
+    HistoryEdited,
+    HistoryReplaced,
+    RequestHeader,
+    StepEnded,
+    StepStarted,
+    TurnStarted,
+)
+from dsh_acp.session.history import History
+from dsh_acp.session.log import Event, Session
+from dsh_acp.text.encoding import Json
+from dsh_acp.text.excerpts import head_and_tail
+
+LONGEST_MESSAGE = 4000  # characters
+
+
+@dataclass
+class StepFigures:
+    """Holds the figures of one step. Times are in milliseconds."""
+
+    seq: int
+    turn: int
+    model: str = ""
+    model_time: int = 0
+    user_time: int = 0  # waiting for approvals
+    tool_time: int = 0
+    input: int = 0
+    cached: int = 0
+    output: int = 0
+    cost: float | None = None  # with its subagents and any summary
+    currency: str = "USD"
+    calls: list[str] = field(default_factory=list)
+    note: str = ""  # why the cache may have missed
+
+
+async def steps_of(session: Session, models: Models) -> list[Json]:
+    steps: list[Json] = []
+    turn = 0
+    start = None
+    for event in list(session.events):
+        match event.payload:
+            case TurnStarted():
+                turn += 1
+            case StepStarted():
+                start = event.seq
+            case StepEnded() if start is not None:
+                events = session.events[start : event.seq + 1]
+                step = _measure(events, turn, first=not steps)
+                step.cost, step.currency = await Bill(filter(None, map(charge_of, events))).settled(models)
+                steps.append(asdict(step))
+    return steps
+
+
+def _measure(events: list[Event], turn: int, *, first: bool) -> StepFigures:
+    step = StepFigures(events[0].seq, turn)
+    replied = events[-1].time
+    announced: dict[str, int] = {}
+    for event in events:
+        match event.payload:
+            case AssistantMessage(model=model, usage=usage):
+                replied = event.time
+                step.model = model
+                step.input, step.cached, step.output = (
+                    (usage or {}).get(key, 0) for key in ("input", "cached", "output")
+                )
+            case CallAnnounced(id=call_id, title=title):
+                announced[call_id] = event.time
+                step.calls.append(title)
+            case ApprovalDecided(id=call_id) if call_id in announced:
+                step.user_time += event.time - announced.pop(call_id)
+            case HistoryEdited() | HistoryReplaced():
+                step.note = "The history was shortened before this request, so the cache starts anew."
+            case RequestHeader() if not first:
+                step.note = "The model, the prompt or the tools changed, so the cache may start anew."
+    step.model_time = replied - events[0].time
+    step.user_time = min(step.user_time, events[-1].time - replied)  # requests may have waited side by side
+    step.tool_time = events[-1].time - replied - step.user_time
+    return step
+
+
+def request_of(session: Session, seq: int) -> Json:
+    """Describe the request of the step that starts at a seq: its header, and the messages that were new in it."""
+    if not 0 <= seq < len(session.events) or session.events[seq].type != StepStarted.type:
+        raise UsageError(f"No step starts at event {seq}.")
+    history = History()
+    for event in session.events:
+        if event.seq > seq and event.type in (AssistantMessage.type, StepEnded.type):
+            break
+        history.apply(event)
+    header = history.header
+    return {
+        "model": header.model,
+        "effort": header.effort,
+        "system": header.system,
+        "tools": [tool["name"] for tool in header.tools],
+        "earlier": len(history.messages) - len(history.unseen),
+        "messages": [{"role": each.role, "text": head_and_tail(each.text, LONGEST_MESSAGE)} for each in history.unseen],
+    }

@@ -1,0 +1,6 @@
+- insert:
+    - {id: web, name: dsh_acp.faces.web.server}
+    - {id: web-sessions, name: dsh_acp.faces.web.sessions}
+    - {id: web-settings, name: dsh_acp.faces.web.settings}
+    - {id: tool-page, name: dsh_tools.page}
+    - {id: reload, name: dsh_acp.profiles.reload}

@@ -1,0 +1,124 @@
+// Draws a call, and keeps the drawing up to date.
+
+/** @import { CallItem } from "./types" */
+/** @import { Context, View } from "./thread.js" */
+import { drawCounts, drawDiff, shortPath } from "./diff.js";
+import { button, fill, h } from "./dom.js";
+import { drawPage } from "./page.js";
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: that is how these sequences start
+const COLOURS = /\x1b\[[0-?]*[ -/]*[@-~]/g;
+const TAIL_LINES = 6; // of a command, in sight while the rest is folded
+const STATES = {
+  waiting: ["○", "Waiting"],
+  running: ["◌", "Running"],
+  done: ["✓", "Done"],
+  failed: ["✕", "Failed"],
+  declined: ["⊘", "Not done"],
+  stopped: ["■", "Stopped"],
+};
+
+/**
+ * @param {CallItem} first
+ * @param {Context} context
+ * @returns {View<CallItem>}
+ */
+export function callView(first, context) {
+  const summary = h("summary");
+  const body = h("div", { class: "body" });
+  const details = h("details", { ontoggle: drawBody }, summary, body);
+  const below = h("div", { class: "below" });
+  const nested = h("div", { class: "nested" }); // the work of its subagent
+  const element = h("div", {}, details, nested, below);
+  let call = first;
+
+  function drawBody() {
+    fill(body, details.open ? bodyOf(call, context) : []);
+    fill(below, belowOf(call, details.open, context));
+  }
+
+  /** @param {CallItem} next */
+  function update(next) {
+    const finishedNow =
+      next.state !== "waiting" && next.state !== "running" && (next === first || next.state !== call.state);
+    call = next;
+    element.className = `call ${call.state}`;
+    element.hidden = call.quiet && call.state !== "failed";
+    if (call.name === "show_page" && call.state === "done" && context.surroundings.frameUrl) {
+      if (finishedNow) fill(element, drawPage(call, context));
+      return;
+    }
+    const [mark = "", state] = STATES[call.state];
+    fill(
+      summary,
+      h("span", { class: "mark", role: "img", "aria-label": state }, mark),
+      h("span", { class: "title" }, call.title),
+      call.diffs.length > 0 && drawCounts(call.diffs),
+      Boolean(call.exit) && h("span", { class: "minus" }, `exit ${call.exit}`),
+    );
+    if (finishedNow && (call.diffs.length || call.markdown || call.images.length)) details.open = true;
+    drawBody();
+  }
+
+  update(first);
+  return { element, update, nested };
+}
+
+/**
+ * @param {CallItem} call
+ * @param {Context} context
+ */
+function bodyOf(call, { session, surroundings, markdown }) {
+  const [path] = call.paths;
+  const open =
+    path &&
+    surroundings.openFile &&
+    button("Open the file", () => surroundings.openFile?.(path, call.line), { class: "quiet" });
+  const severalFiles = new Set(call.diffs.map((diff) => diff.path)).size > 1;
+  if (call.diffs.length) {
+    const name = (/** @type {string} */ path) =>
+      severalFiles && h("div", { class: "muted" }, shortPath(path, session.state.cwd));
+    return [...call.diffs.flatMap((diff) => [name(diff.path), drawDiff(diff)]), open];
+  }
+  if (call.markdown) return [markdown.element(call.markdown)];
+  if (call.kind === "think" && call.status === "completed")
+    return [markdown.element(String(call.arguments.prompt ?? ""))];
+  const command = typeof call.arguments.command === "string" && call.arguments.command !== call.title;
+  const text = printed(call) || (call.status === "completed" ? call.result : JSON.stringify(call.arguments, null, 2));
+  return [
+    command && h("pre", { tabindex: 0 }, `$ ${call.arguments.command}`),
+    h("pre", { tabindex: 0 }, text),
+    ...call.images.map((image) => h("img", { src: `data:${image.mimeType};base64,${image.data}`, alt: call.title })),
+    open,
+  ];
+}
+
+/**
+ * What stays in sight while the call is folded.
+ * @param {CallItem} call
+ * @param {boolean} open
+ * @param {Context} context
+ */
+function belowOf(call, open, { surroundings, markdown }) {
+  const done = call.status === "completed";
+  const tail = printed(call).split("\n").slice(-TAIL_LINES).join("\n");
+  return [
+    done && surroundings.toolViews?.get(call.name)?.(call),
+    done && call.kind === "think" && markdown.element(call.result),
+    !open && tail !== "" && h("pre", { class: "tail" }, tail),
+    call.verdict !== "" && h("p", { class: "verdict" }, call.verdict),
+  ];
+}
+
+/**
+ * What a command has printed, as a terminal would have left it.
+ * @param {CallItem} call
+ */
+function printed(call) {
+  const final = call.kind === "execute" && call.status === "completed";
+  const text = final ? call.result.replace(/\[Exit status \d+\]$/, "") : call.output;
+  return text
+    .replace(COLOURS, "")
+    .replace(/^.*\r(?!\n|$)/gm, "")
+    .trimEnd();
+}

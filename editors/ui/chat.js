@@ -1,0 +1,77 @@
+// The whole view of one session: its thread, what waits for the user, and the prompt box.
+
+/** @import { Agent } from "./agent.js" */
+/** @import { Session } from "./session.js" */
+/** @import { Surroundings } from "./types" */
+import { Composer } from "./composer.js";
+import { button, fill, h } from "./dom.js";
+import { Markdown } from "./markdown.js";
+import { Requests } from "./requests.js";
+import { followLink, Thread } from "./thread.js";
+
+export class Chat {
+  #ended = new AbortController();
+  #notices = h("div", { class: "notices", role: "status" });
+  #working = h("div", { class: "working muted" }, "Working…");
+
+  /**
+   * @param {Agent} agent
+   * @param {Session} session
+   * @param {Surroundings} surroundings
+   */
+  constructor(agent, session, surroundings) {
+    const { signal } = this.#ended;
+    const markdown = new Markdown(agent.rpc, Boolean(surroundings.openFile));
+    const edit = (/** @type {string} */ text) => this.composer.insert(text);
+    const context = { agent, session, surroundings, markdown, edit, signal };
+    this.session = session;
+    this.thread = new Thread(context);
+    this.requests = new Requests(context);
+    /** @type {Composer} */
+    this.composer = new Composer(context, this.requests, () => this.thread.toEnd());
+    const foot = h(
+      "div",
+      { class: "foot" },
+      this.#working,
+      this.#notices,
+      this.requests.element,
+      this.composer.element,
+    );
+    this.element = h("div", { class: "chat" }, this.thread.element, foot);
+
+    this.element.addEventListener("click", (event) => followLink(event, context));
+    this.element.addEventListener("dragover", (event) => event.preventDefault());
+    this.element.addEventListener("drop", (event) => {
+      if (!event.dataTransfer?.files.length) return;
+      event.preventDefault();
+      void this.composer.attach([...event.dataTransfer.files]);
+    });
+    for (const change of ["state", "reset", "requests"])
+      session.addEventListener(change, () => this.#draw(), { signal });
+    this.#draw();
+  }
+
+  close() {
+    this.#ended.abort();
+    this.element.remove();
+  }
+
+  #draw() {
+    const { session } = this;
+    this.#working.hidden = !session.state.running || session.requests.length > 0;
+    const notices = session.notices.map((notice) => {
+      const dismiss = () => {
+        session.notices = session.notices.filter((each) => each !== notice);
+        this.#draw();
+      };
+      const text = h("span", { class: "plain" }, notice.text);
+      return h(
+        "div",
+        { class: `notice ${notice.severity}` },
+        text,
+        button("×", dismiss, { class: "quiet", "aria-label": "Dismiss" }),
+      );
+    });
+    fill(this.#notices, notices);
+  }
+}

@@ -1,0 +1,175 @@
+// The prompt box, with its attachments, the pickers, and the window and the cost.
+
+/** @import { Requests } from "./requests.js" */
+/** @import { Context } from "./thread.js" */
+import { Attachments, mentionOf, readAttached } from "./attachments.js";
+import { button, fill, h, messageOf, money } from "./dom.js";
+import { Suggestions } from "./suggestions.js";
+
+export class Composer {
+  box = h("textarea", { rows: 1, "aria-label": "Prompt" });
+  attachments = new Attachments();
+  #pickers = h("span", { class: "pickers" });
+  #meter = h("span", { class: "muted meter" });
+  #send = button("Send", () => this.#submit(), { class: "primary" });
+  #stop = button("Stop", () => this.#cancel(), { title: "Esc" });
+  /** @type {unknown} */
+  #drawnOptions;
+  #context;
+  #requests;
+  #suggestions;
+  #onSend;
+
+  /**
+   * @param {Context} context
+   * @param {Requests} requests
+   * @param {() => void} onSend
+   */
+  constructor(context, requests, onSend) {
+    const { agent, session, signal, surroundings } = context;
+    this.#context = context;
+    this.#requests = requests;
+    this.#onSend = onSend;
+    this.#suggestions = new Suggestions(this.box, context, (path) => this.attachments.add(mentionOf(path)));
+    const picker = h("input", { type: "file", multiple: true, hidden: true });
+    picker.addEventListener("change", () => this.attach([...(picker.files ?? [])]).finally(() => (picker.value = "")));
+    const attach = button("+", () => picker.click(), {
+      class: "quiet",
+      "aria-label": "Attach files",
+      title: "Attach files",
+    });
+    const controls = h(
+      "div",
+      { class: "controls" },
+      attach,
+      picker,
+      this.#pickers,
+      this.#meter,
+      this.#stop,
+      this.#send,
+    );
+    this.element = h(
+      "div",
+      { class: "composer" },
+      this.#suggestions.element,
+      this.attachments.element,
+      this.box,
+      controls,
+    );
+
+    this.box.value = surroundings.drafts.get(session.id);
+    this.box.addEventListener("input", () => this.#typed());
+    this.box.addEventListener("keydown", (event) => this.#onKey(event));
+    this.box.addEventListener("paste", (event) => {
+      if (!event.clipboardData?.files.length) return;
+      event.preventDefault();
+      void this.attach([...event.clipboardData.files]);
+    });
+    for (const change of ["state", "reset", "requests"])
+      session.addEventListener(change, () => this.#draw(), { signal });
+    agent.addEventListener("connection", () => this.#draw(), { signal });
+    requestAnimationFrame(() => this.#typed());
+    this.#draw();
+  }
+
+  /**
+   * Puts text before whatever is typed, and gives the box the focus.
+   * @param {string} text
+   */
+  insert(text) {
+    this.box.value = [text, this.box.value].filter(Boolean).join("\n\n");
+    this.#typed();
+    this.box.focus();
+  }
+
+  /** @param {File[]} files */
+  async attach(files) {
+    for (const file of files) {
+      try {
+        this.attachments.add(await readAttached(file));
+      } catch (error) {
+        this.#context.session.fail(messageOf(error));
+      }
+    }
+  }
+
+  /** @param {KeyboardEvent} event */
+  #onKey(event) {
+    if (event.isComposing) return;
+    if (this.#suggestions.takes(event)) {
+      event.preventDefault();
+    } else if (event.key === "Enter" && !event.shiftKey) {
+      event.preventDefault();
+      const accepts = (event.ctrlKey || event.metaKey) && this.#requests.accept();
+      if (!accepts) void this.#submit();
+    } else if (event.key === "Escape" && this.#context.session.state.running) {
+      this.#cancel();
+    }
+  }
+
+  #cancel() {
+    void this.#context.agent.call(this.#context.session, "session/cancel");
+  }
+
+  async #submit() {
+    const { agent, session } = this.#context;
+    const text = this.box.value.trim();
+    if (!agent.connected || (!text && this.attachments.isEmpty)) return;
+    this.box.value = "";
+    this.#typed();
+    this.#suggestions.close();
+    this.#onSend();
+    if (text && this.#requests.question) {
+      this.#requests.question.answer(text);
+      return;
+    }
+    const { own, standing } = this.attachments.take();
+    const blocks = [...standing, ...own].map(({ block }) => block);
+    if (!(await agent.prompt(session, text ? [{ type: "text", text }, ...blocks] : blocks))) {
+      this.insert(text);
+      this.attachments.add(...own);
+    }
+  }
+
+  #typed() {
+    this.#context.surroundings.drafts.set(this.#context.session.id, this.box.value);
+    this.box.style.height = "auto";
+    this.box.style.height = `${this.box.scrollHeight}px`;
+  }
+
+  #draw() {
+    const { agent, session } = this.#context;
+    const { running, meter, options } = session.state;
+    const asked = this.#requests.question;
+    const usual = running ? "Add to the task; it is queued" : "Describe a task. @ names a file, / a command";
+    this.box.placeholder = asked ? "Type your answer" : usual;
+    this.#send.textContent = asked ? "Answer" : "Send";
+    this.#send.disabled = !agent.connected;
+    this.#stop.hidden = !running;
+    const share = `${Math.round((100 * meter.used) / meter.size)}% of the window`;
+    const cost = meter.cost === null ? "cost unknown" : money(meter.cost, meter.currency);
+    this.#meter.textContent = meter.used ? `${share} · ${cost}` : "";
+    this.#meter.title = `${meter.used.toLocaleString("en")} of ${meter.size.toLocaleString("en")} tokens`;
+    if (options !== this.#drawnOptions) this.#drawPickers();
+  }
+
+  #drawPickers() {
+    const { agent, session } = this.#context;
+    const focused = this.#pickers.querySelector(":focus")?.getAttribute("name");
+    this.#drawnOptions = session.state.options;
+    const pickers = session.state.options.options.map(({ id, name, value, choices }) => {
+      const rows = choices.map((choice) => {
+        const attributes = { value: choice.value, title: choice.description, selected: choice.value === value };
+        return h("option", attributes, choice.name);
+      });
+      const select = h("select", { name: id, "aria-label": name, title: name }, rows);
+      select.addEventListener("change", async () => {
+        const changed = await agent.call(session, "session/set_config_option", { configId: id, value: select.value });
+        if (!changed) select.value = value;
+      });
+      return select;
+    });
+    fill(this.#pickers, pickers);
+    pickers.find((select) => select.name === focused)?.focus();
+  }
+}

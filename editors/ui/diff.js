@@ -1,0 +1,49 @@
+// Draws a change to a file.
+
+/** @import { Diff } from "./types" */
+import { button, h } from "./dom.js";
+
+const FOLDED_LINES = 400;
+/** @type {Record<string, string>} */
+const CLASSES = { "+": "added", "-": "removed", "@": "hunk" };
+
+/** @param {Diff} diff */
+export function drawDiff(diff) {
+  // These characters reorder text, and could hide a part of what is approved.
+  const visible = diff.unified.replace(
+    /[\u202a-\u202e\u2066-\u2069]/g,
+    (each) => `\\u${each.charCodeAt(0).toString(16)}`,
+  );
+  const lines = visible.split("\n");
+  const draw = (/** @type {string} */ line) => h("span", { class: CLASSES[line[0] ?? ""] }, `${line}\n`);
+  const pre = h("pre", { class: "diff", tabindex: 0 }, lines.slice(0, FOLDED_LINES).map(draw));
+  if (lines.length > FOLDED_LINES) {
+    const more = button(`Show ${lines.length - FOLDED_LINES} more lines`, () => {
+      more.remove();
+      for (const line of lines.slice(FOLDED_LINES)) pre.append(draw(line));
+    });
+    pre.append(more);
+  }
+  return pre;
+}
+
+/** @param {Diff[]} diffs */
+export function drawCounts(diffs) {
+  const lines = diffs.flatMap((diff) => diff.unified.split("\n"));
+  const count = (/** @type {string} */ sign) => lines.filter((line) => line.startsWith(sign)).length;
+  return h(
+    "span",
+    { class: "counts" },
+    h("span", { class: "plus" }, `+${count("+")}`),
+    " ",
+    h("span", { class: "minus" }, `−${count("-")}`),
+  );
+}
+
+/**
+ * @param {string} path
+ * @param {string} cwd
+ */
+export function shortPath(path, cwd) {
+  return path.startsWith(`${cwd}/`) ? path.slice(cwd.length + 1) : path;
+}

@@ -1,0 +1,105 @@
+// Holds what dsh has shown of one session. All turn logic is dsh's: this only applies its updates.
+
+/** @import { Item, Notice, Request, Snapshot, Update } from "./types" */
+
+const OUTPUT_TAIL = 8000; // characters
+const MAX_NOTICES = 3;
+
+export class Session extends EventTarget {
+  /** @type {Map<string, Item>} */
+  items = new Map();
+  /** @type {Request[]} */
+  requests = [];
+  /** @type {Notice[]} */
+  notices = [];
+  /** How many prompts from here dsh has accepted. */
+  accepted = 0;
+
+  /** @param {Snapshot} snapshot */
+  constructor(snapshot) {
+    super();
+    this.id = snapshot.session;
+    this.state = snapshot;
+    this.apply(snapshot);
+  }
+
+  /** @param {Update} update */
+  apply(update) {
+    const state = this.state;
+    switch (update.type) {
+      case "Snapshot":
+        this.state = { ...update, items: [] };
+        this.items = new Map(update.items.map((item) => [item.id, item]));
+        return this.changed("reset");
+      case "Chunk":
+        return this.#extend(update);
+      case "Removed":
+        this.items.delete(update.id);
+        return this.changed("item", update.id);
+      case "Running":
+        if (update.session !== this.id) return;
+        state.running = true;
+        this.notices = [];
+        return this.changed("state");
+      case "Notice":
+        this.notices = [...this.notices, update].slice(-MAX_NOTICES);
+        return this.changed("state");
+      case "Heading":
+        state.heading = update;
+        return this.changed("state");
+      case "Options":
+        state.options = update;
+        return this.changed("state");
+      case "Meter":
+        state.meter = update;
+        return this.changed("state");
+      case "Commands":
+        state.commands = update;
+        return this.changed("state");
+      default:
+        return this.#put(update);
+    }
+  }
+
+  /** @param {{ items: Item[], more: boolean }} page */
+  addEarlier({ items, more }) {
+    this.state.more = more;
+    for (const item of items) {
+      if (!this.items.has(item.id)) this.#put(item, false);
+    }
+    this.changed("state");
+  }
+
+  /** @param {string} text */
+  fail(text) {
+    this.apply({ type: "Notice", text, severity: "error" });
+  }
+
+  /**
+   * @param {"reset" | "item" | "state" | "requests"} what
+   * @param {string} [id] Of the item.
+   */
+  changed(what, id) {
+    this.dispatchEvent(new CustomEvent(what, { detail: id }));
+  }
+
+  /** @param {Item} item */
+  #put(item, isNew = true) {
+    if (item.id === undefined) return; // an update of a later release
+    if (isNew && item.type === "PromptItem" && item.mine && !this.items.has(item.id)) this.accepted++;
+    this.items.set(item.id, item);
+    this.changed("item", item.id);
+    if (isNew && item.type === "EndItem" && item.session === this.id) {
+      this.state.running = false;
+      this.changed("state");
+    }
+  }
+
+  /** @param {Extract<Update, { type: "Chunk" }>} chunk */
+  #extend({ id, field, text }) {
+    const item = this.items.get(id);
+    if (item?.type === "CallItem") item.output = (item.output + text).slice(-OUTPUT_TAIL);
+    else if (item?.type === "ReplyItem" && field !== "output") item[field] += text;
+    this.changed("item", id);
+  }
+}

@@ -1,0 +1,107 @@
+// Shows one session: its thread, and the panels beside it as tabs.
+
+/** @import { Session } from "../ui/session.js" */
+/** @import { App, Panel } from "./app.js" */
+import { Chat } from "../ui/chat.js";
+import { baseName, button, fill, h, messageOf } from "../ui/dom.js";
+
+export class SessionScreen {
+  #title = h("h1");
+  #tabs = h("nav", { class: "tabs", "aria-label": "Views of the session" });
+  #panelBody = h("div", { class: "panel", tabindex: 0, hidden: true });
+  /** @type {Panel | undefined} */
+  #panel;
+  #wasRunning = false;
+  #app;
+  #start;
+
+  /**
+   * @param {App} app
+   * @param {Session} session
+   * @param {string} project Its folder, or the checkout that its worktree came from.
+   * @param {AbortSignal} gone
+   */
+  constructor(app, session, project, gone) {
+    this.#app = app;
+    this.session = session;
+    this.project = project;
+    this.chat = new Chat(app.agent, session, app.surroundings);
+    this.#start = this.#drawStart();
+    this.chat.thread.element.prepend(this.#start);
+    // The panel takes only the thread's place, so that approvals and the prompt box stay in sight.
+    this.chat.thread.element.after(this.#panelBody);
+    const folder = h("span", { class: "muted folder", title: session.state.cwd }, baseName(session.state.cwd));
+    const header = h("header", {}, app.listButton(), this.#title, folder, this.#tabs);
+    this.element = h("div", { class: "session" }, header, this.chat.element);
+    for (const change of ["state", "reset", "requests"]) {
+      session.addEventListener(change, () => this.#changed(), { signal: gone });
+    }
+    gone.addEventListener("abort", () => this.chat.close());
+    this.#drawTabs();
+    this.#changed();
+  }
+
+  drawTitle() {
+    const { session } = this;
+    const title = this.#app.sidebar.titleOf(session.id) || session.state.heading.title || "New session";
+    this.#title.textContent = title;
+    document.title = `${session.requests.length ? "● " : ""}${title} · dsh`;
+  }
+
+  #changed() {
+    const { running } = this.session.state;
+    this.drawTitle();
+    this.#start.hidden = running || this.session.items.size > 0;
+    if (running !== this.#wasRunning) void this.#app.sidebar.refresh();
+    if (this.#wasRunning && !running) void this.#drawPanel();
+    this.#wasRunning = running;
+  }
+
+  #drawTabs() {
+    const tabs = [undefined, ...this.#app.panels].map((panel) => {
+      const tab = button(panel?.title ?? "Thread", () => choose(panel, tab), { "aria-current": !panel && "page" });
+      return tab;
+    });
+    const choose = (/** @type {Panel | undefined} */ panel, /** @type {HTMLElement} */ chosen) => {
+      for (const tab of tabs) tab.removeAttribute("aria-current");
+      chosen.setAttribute("aria-current", "page");
+      this.#panel = panel;
+      this.chat.thread.element.hidden = Boolean(panel);
+      this.#panelBody.hidden = !panel;
+      fill(this.#panelBody);
+      void this.#drawPanel();
+    };
+    fill(this.#tabs, tabs);
+  }
+
+  async #drawPanel() {
+    const panel = this.#panel;
+    if (!panel) return;
+    let drawn;
+    try {
+      const empty = !this.session.items.size;
+      drawn = empty ? h("p", { class: "muted" }, "Nothing has happened yet.") : await panel.draw(this.session);
+    } catch (error) {
+      drawn = h("p", { class: "minus" }, messageOf(error));
+    }
+    if (panel === this.#panel) fill(this.#panelBody, drawn);
+  }
+
+  /** Until its first prompt, a session can be moved to another folder or into a worktree. */
+  #drawStart() {
+    const known = this.#app.sidebar.projects().map((path) => h("option", { value: path }));
+    const folder = h("input", { value: this.project, list: "projects", spellcheck: "false" });
+    const worktree = h("input", { type: "checkbox", checked: this.#app.inWorktree });
+    const move = () => this.#app.create(folder.value.trim(), worktree.checked);
+    folder.addEventListener("change", move);
+    worktree.addEventListener("change", move);
+    return h(
+      "div",
+      { class: "start" },
+      h("h2", {}, "What shall we work on?"),
+      h("label", {}, "Folder", folder),
+      h("datalist", { id: "projects" }, known),
+      h("label", {}, worktree, "Work in a git worktree of its own"),
+    );
+  }
+}
