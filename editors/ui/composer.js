@@ -141,7 +141,7 @@ export class Composer {
     const { agent, session } = this.#context;
     const { running, meter, options } = session.state;
     const asked = this.#requests.question;
-    const usual = running ? "Add to the task; it is queued" : "Describe a task. @ names a file, / a command";
+    const usual = running ? "Add to the task; it is queued" : "A task, @file or /command";
     this.box.placeholder = asked ? "Type your answer" : usual;
     this.#send.textContent = asked ? "Answer" : "Send";
     this.#send.disabled = !agent.connected;
@@ -160,7 +160,7 @@ export class Composer {
     const pickers = session.state.options.options.map(({ id, name, value, choices }) => {
       const rows = choices.map((choice) => {
         const attributes = { value: choice.value, title: choice.description, selected: choice.value === value };
-        return h("option", attributes, choice.name);
+        return h("option", attributes, id.includes("effort") ? `${choice.name} effort` : choice.name);
       });
       const select = h("select", { name: id, "aria-label": name, title: name }, rows);
       select.addEventListener("change", async () => {

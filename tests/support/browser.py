@@ -24,7 +24,9 @@ class WebServer:
     def __init__(self, desk, *arguments):
         command = [DSH, *(arguments or ["web", "--port=0"]), "--no-open"]
         self.process = subprocess.Popen(command, env=desk.env, cwd=desk.workspace, stdout=subprocess.PIPE, text=True)
-        found = next(filter(None, (re.search(r"(http://\S+:(\d+))/#token=(\w+)", line) for line in self.process.stdout)))
+        found = next(
+            filter(None, (re.search(r"(http://\S+:(\d+))/#token=(\w+)", line) for line in self.process.stdout))
+        )
         self.url = found[0]
         self.origin = found[1]
         self.port = int(found[2])
