@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 
 from dsh_acp.errors import DshError, UsageError
-from dsh_acp.home import HOME
+from dsh_acp.home import HOME, WORKTREES
 from dsh_acp.host.labels import Label
 from dsh_acp.host.sessions import HOST, Host
 from dsh_acp.kernel import Context, plugin
@@ -42,8 +42,8 @@ async def list_sessions(host: Host, home: Path, params: Json) -> Json:
 def _project_of(cwd: Path, home: Path) -> str:
     """Return the folder itself or, for one in a worktree of ours, its match in the checkout that it came from."""
     with suppress(OSError, ValueError):
-        repository, name, *inner = cwd.relative_to(home.resolve() / "worktrees").parts
-        link = (home / "worktrees" / repository / name / ".git").read_text()  # gitdir: CHECKOUT/.git/worktrees/NAME
+        repository, name, *inner = cwd.relative_to(home.resolve() / WORKTREES).parts
+        link = (home / WORKTREES / repository / name / ".git").read_text()  # gitdir: CHECKOUT/.git/worktrees/NAME
         return str(Path(link.removeprefix("gitdir:").strip()).parents[2].joinpath(*inner))
     return str(cwd)
 
