@@ -5,6 +5,7 @@ python tests/benchmark.py [--steps 1000] [--harness PROGRAM] [--opencode PROGRAM
 
 import argparse
 import json
+import subprocess
 import tempfile
 import threading
 import time
@@ -18,7 +19,7 @@ import psutil
 
 from dsh_acp.testing import call, say
 from dsh_acp.text.encoding import to_json
-from support.commands import eventually
+from support.commands import bash, eventually
 from support.editor import Desk, Editor
 from support.model_server import ModelServer
 from support.programs import DSH
@@ -147,16 +148,50 @@ def long_session(subject, options):
     yield "Reopening that session, ms", milliseconds(lambda: again.open(method, sessionId=editor.session))
 
 
+def large_repository(subject, options):
+    """What the snapshots for /undo add to a command: its turn with them, less the same turn without."""
+    if subject.name != "dsh":
+        return
+    desk = subject.desk
+
+    def git(*arguments):
+        identity = ["-c", "user.name=a", "-c", "user.email=a@example.com", "-c", "gc.auto=0"]
+        subprocess.run(
+            ["git", *identity, *arguments], cwd=desk.workspace, env=desk.env, capture_output=True, check=True
+        )
+
+    def turn(editor, command):
+        subject.server.script = [bash(command)]
+        return milliseconds(editor.prompt)
+
+    for number in range(options.files):
+        desk.file(f"src/{number // 1000}/{number // 20}/{number}.txt", f"The file {number}.\n" * 30)
+    time.sleep(1)  # git reads a file again and again while it is as new as the index
+    for arguments in (["init"], ["add", "-A"], ["commit", "-m", "Start"], ["status"]):
+        git(*arguments)
+    watched = subject.start().open()
+    yield f"The first command in {options.files:,} files, ms", turn(watched, "true")
+    off = desk.root / "off.yml"
+    off.write_text("- {id: undo, config: {snapshots: false}}")
+    subject.command += ["--patch", str(off)]
+    unwatched = subject.start().open()
+    for label, command in (("reads", "true"), ("changes a file", "echo more >>src/0/0/0.txt")):
+        for _ in range(11):
+            yield "`git status` there, ms", milliseconds(lambda: git("status"))
+            yield f"Snapshots for a command that {label}, ms", turn(watched, command) - turn(unwatched, "true")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=5, help="of the short session")
     parser.add_argument("--steps", type=int, default=1000, help="of the long session")
+    parser.add_argument("--files", type=int, default=50_000, help="of the large repository")
     for peer in ("harness", "opencode"):
         parser.add_argument(f"--{peer}", type=lambda path: Path(path).absolute(), metavar="PROGRAM")
     options = parser.parse_args()
     given = {"dsh": DSH, "harness": options.harness, "opencode": options.opencode}
     programs, samples = {name: path for name, path in given.items() if path}, defaultdict(lambda: defaultdict(list))
-    for session in [short_session, chat] * options.rounds + [long_session]:
+    for session in [short_session, chat] * options.rounds + [long_session, large_repository]:
         for name, program in programs.items():
             with subject_on_a_used_home(name, program) as subject:
                 for figure, value in session(subject, options):

@@ -25,6 +25,11 @@ from .editors import configured
 from .model_trial import Finding, Trial
 
 CHECK_TIMEOUT = 20  # seconds, for the model's server
+SANDBOX_GAPS = {
+    "landlock": "Landlock cannot close the sockets of Docker and its kin, and git hooks are only removed after a "
+    "command has written them. Install bubblewrap for both.",
+    "seatbelt": "dsh's macOS profile has never been tested. In it, `swift build` needs `--disable-sandbox`.",
+}
 
 
 async def run(profile: Profile, arguments: list[str]) -> int:
@@ -110,6 +115,8 @@ async def _sandbox(ctx: Context) -> AsyncIterator[Finding]:
     sandbox, fs = ctx.get(SANDBOX), ctx.get(FS)
     if sandbox and (backend := await sandbox.backend()):
         yield Finding("ok", "sandbox", backend)
+        if backend in SANDBOX_GAPS:
+            yield Finding("warn", "sandbox", SANDBOX_GAPS[backend])
         return
     if sandbox is None:
         advice = "Enable the row sandbox."

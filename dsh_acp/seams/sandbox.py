@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from dsh_acp.kernel import Key
 
@@ -25,6 +25,24 @@ class Sandbox(Protocol):
 
     async def confine(self, argv: Sequence[str], confinement: Confinement) -> Confined:
         """What to start in place of `argv`. Raises `OSError` if it cannot be confined."""
+
+
+class Watch(Protocol):
+    """Looks after what a backend cannot forbid, while one command runs."""
+
+    async def sweep(self) -> list[str]:
+        """Take away what git would run outside the sandbox, and describe each such thing. Raises `OSError`."""
+
+    def end(self) -> None:
+        """Say, once, that the command and all that it started have ended."""
+
+
+@runtime_checkable
+class Watching(Protocol):
+    """A `Sandbox` that also checks what its commands leave behind."""
+
+    async def watch(self, confinement: Confinement) -> Watch:
+        """Call this just before a command starts."""
 
 
 SANDBOX = Key[Sandbox]("sandbox", "Confines a command's writes to the workspace.")

@@ -10,8 +10,10 @@ import anyio
 
 from dsh_acp.agent.tools import Call, Result
 from dsh_acp.errors import ToolError
-from dsh_acp.seams.sandbox import SANDBOX, Confined
+from dsh_acp.seams.sandbox import SANDBOX, Confined, Watching
 from dsh_acp.seams.subprocess import SUBPROCESS, Process, Wiring
+
+from .watched import WatchedProcess
 
 MAX_OUTPUT = 2**20  # bytes that `run_program` keeps, from the end
 
@@ -28,14 +30,25 @@ async def confine(call: Call, argv: Sequence[str]) -> Confined:
     return await sandbox.confine(argv, call.confinement)
 
 
+async def spawn(call: Call, confined: Confined, cwd: str, env: Mapping[str, str], wiring: Wiring) -> Process:
+    """Start what `confine` returned, under the sandbox's watch. Raises `OSError`."""
+    if (world := call.ctx.get(SUBPROCESS)) is None:
+        raise OSError("No row provides the service subprocess")
+    sandbox = call.ctx.get(SANDBOX)
+    if call.confinement is None or call.confinement.read_only or not isinstance(sandbox, Watching):
+        return await world.spawn(confined.argv, cwd=cwd, env=env, wiring=wiring)
+    watch = await sandbox.watch(call.confinement)
+    try:
+        return WatchedProcess(await world.spawn(confined.argv, cwd=cwd, env=env, wiring=wiring), watch, call.agent)
+    except BaseException:
+        watch.end()
+        raise
+
+
 async def launch(call: Call, argv: Sequence[str], env: Mapping[str, str], wiring: Wiring = "pipes") -> Process:
     try:
-        if (world := call.ctx.get(SUBPROCESS)) is None:
-            raise OSError("No row provides the service subprocess")
         confined = await confine(call, argv)
-        return await world.spawn(
-            confined.argv, cwd=call.agent.workspace.cwd, env={**confined.env, **env}, wiring=wiring
-        )
+        return await spawn(call, confined, call.agent.workspace.cwd, {**confined.env, **env}, wiring)
     except OSError as error:
         raise not_started(error) from None
 

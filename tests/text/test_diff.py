@@ -20,6 +20,12 @@ def test_scattered_changes_in_a_large_file_stay_apart():
     assert (patched(old, changes), len(changes)) == (new, 6001)
 
 
+@pytest.mark.parametrize("blocks", [300, 20_000])
+def test_far_changes_in_a_repetitive_file_stay_small(blocks):
+    body = ["{", "tile", "solid", "},"] * blocks
+    assert hunks(["a", *body, "z"], ["A", *body, "Z"]) == [(0, 1, ["A"]), (len(body) + 1, len(body) + 2, ["Z"])]
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs", "merged"),
     [
@@ -29,6 +35,7 @@ def test_scattered_changes_in_a_large_file_stay_apart():
         ("a\nB\nc\n", "a\nb mine\nc\n", None),
         ("a\nB\nc\n", "a\nc\n", None),
         ("a\nx\nb\nc\n", "a\ny\nb\nc\n", None),
+        ("A\nb\nc\n", "A\nb\nC\n", "A\nb\nC\n"),
         ("X\n", "a\nmine\nb\nc\n", None),
     ],
 )

@@ -13,6 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from dsh_acp.testing import Harness, call
 from dsh_acp.text.lines import unnumbered
+from support.commands import bash
 
 PLACES = st.integers(0, 30)
 HUMAN = st.tuples(st.sampled_from(["new_line", "same_line", "save", "outside"]), PLACES)
@@ -92,9 +93,33 @@ class Typing(RuleBasedStateMachine):
         else:
             self.unapproved.add(mark)
 
-    @rule()
-    def undo(self):
+    @rule(place=PLACES, meanwhile=st.lists(HUMAN, max_size=2), decision=DECISIONS)
+    def command(self, place, meanwhile, decision):
+        """The command sees only the disk, so there may be unsaved typing beside its change."""
+
+        def think(approval):
+            for action in meanwhile:
+                self.human(action)
+            return decision
+
+        if self.lagging:
+            self.human(("save", 0))
+        mark = f"<command {next(self.serial)}>"
+        self.dsh.user.decision = think
+        script = f"sed 's/<base {place % 6}>/&{mark}/' a.txt >new && touch -t 200001010000 new && mv new a.txt"
+        self.chat.play(bash(script))
+        if decision != "once":
+            self.unapproved.add(mark)
+            return
         self.chat.prompt("/undo")
+        if self.path not in self.buffers:
+            assert mark not in self.path.read_text()
+            self.chat.prompt("/redo")
+            assert mark in self.path.read_text()
+
+    @rule(typed=st.sampled_from(["/undo", "/undo", "/redo", "/undo a.txt", "/rewind 2 files"]))
+    def take_back(self, typed):
+        self.chat.prompt(typed)
         self.lagging = self.lagging and self.path in self.buffers
 
     @rule()

@@ -29,10 +29,11 @@ def bubblewrap(plan: Plan) -> list[str]:
     layers = {Path("/"): False} | dict.fromkeys(plan.pinned(), True) | dict(plan.layers())  # a mount cannot be renamed
     mounts = {path: ["--bind" if writable else "--ro-bind", str(path)] for path, writable in layers.items()}
     mounts |= {Path("/dev"): ["--dev"], Path("/proc"): ["--proc"]}
-    mounts |= {path: ["--ro-bind", "/dev/null"] for path in plan.hidden}
+    mounts |= {path: ["--tmpfs"] if path.is_dir() else ["--ro-bind", "/dev/null"] for path in plan.hidden}
     argv = [shutil.which("bwrap") or "bwrap", "--unshare-pid"]
     for path in sorted(mounts):
         argv += [*mounts[path], str(path)]
+    argv += [word for path in plan.hidden if mounts[path] == ["--tmpfs"] for word in ("--remount-ro", str(path))]
     if os.geteuid() == 0:
         argv += ["--cap-drop", "ALL", *(word for name in CAPABILITIES for word in ("--cap-add", f"CAP_{name}"))]
     return [*argv, *([] if plan.network else ["--unshare-net"]), "--"]
@@ -40,12 +41,13 @@ def bubblewrap(plan: Plan) -> list[str]:
 
 def landlock(plan: Plan) -> list[str]:
     """Landlock only grants, and each grant covers a whole tree. So a path is left out by granting all around it."""
-    closed = [*plan.sealed, *plan.hidden]
+    hidden = [path for path in plan.hidden if not path.is_socket()]  # it has no say in who connects to one
+    closed = [*plan.sealed, *hidden]
     shared = [top for top in (*plan.shared, Path("/dev/shm")) if not any(each.is_relative_to(top) for each in closed)]
     rules = {
         "write": [*map(str, [*plan.writable, *shared]), *DEVICES, "/dev/pts"],
         "sealed": list(map(str, closed)),
-        "hidden": list(map(str, plan.hidden)),
+        "hidden": list(map(str, hidden)),
         "network": plan.network,
         "capabilities": list(CAPABILITIES.values()),
     }
@@ -61,16 +63,21 @@ def seatbelt(plan: Plan) -> list[str]:
         return f'(param "P{len(parameters) - 1}")'
 
     devices = " ".join(f'(literal "{path}")' for path in (*DEVICES, "/dev/dtracehelper"))
+    sockets = [path for path in plan.hidden if path.is_socket()]
     profile = [
         "(version 1) (allow default) (deny file-write*)",
+        # By these, `osascript`, `open` and `launchctl` would start programs outside the sandbox.
+        "(deny appleevent-send) (deny lsopen) (deny job-creation)",
+        '(deny mach-lookup (global-name "com.apple.coreservices.appleevents"))',
         f'(allow file-write* {devices} (subpath "/dev/fd") (regex #"^/dev/ttys[0-9]+$"))',
         *(
             f"({'allow' if writable else 'deny'} file-write* (subpath {named(path)}))"
             for path, writable in plan.layers()
         ),
         *(f"(deny file-write-unlink (literal {named(path)}))" for path in plan.pinned()),
-        *(f"(deny file-read* file-write* (literal {named(path)}))" for path in plan.hidden),
+        *(f"(deny file-read* file-write* (subpath {named(path)}))" for path in plan.hidden),
         *([] if plan.network else ["(deny network*) (allow network* (local unix-socket) (remote unix-socket))"]),
+        *(f"(deny network-outbound (remote unix-socket (path-literal {named(path)})))" for path in sockets),
     ]
     return ["/usr/bin/sandbox-exec", "-p", "\n".join(profile), *parameters, "--"]
 

@@ -33,6 +33,8 @@ CACHES = {
     "NUGET_PACKAGES": "nuget",
     "COMPOSER_CACHE_DIR": "composer",
     "CCACHE_DIR": "ccache",
+    "CLANG_MODULE_CACHE_PATH": "clang-modules",
+    "SWIFTPM_MODULECACHE_OVERRIDE": "swift-modules",
 }
 # These keep their settings with their cache: the variable, its default, and the file.
 SETTINGS = [("CARGO_HOME", "~/.cargo", "config.toml"), ("GRADLE_USER_HOME", "~/.gradle", "gradle.properties")]

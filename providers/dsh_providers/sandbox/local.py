@@ -19,26 +19,59 @@ from dsh_acp.errors import UsageError
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Config, Context, plugin
 from dsh_acp.seams.fs import FS
-from dsh_acp.seams.sandbox import SANDBOX, Confined, Confinement
+from dsh_acp.seams.sandbox import SANDBOX, Confined, Confinement, Watch
 from dsh_acp.seams.subprocess import SUBPROCESS
 
 if TYPE_CHECKING:
     from .folders import Folders
+    from .git_guard import GitGuard
 
 PROBE_DEADLINE = 10  # seconds
 log = logging.getLogger("dsh")
 
 
 class SandboxConfig(Config):
+    """Picks the backend, and opens more paths to commands."""
+
     backend: Literal["auto", "bubblewrap", "landlock", "seatbelt"] = "auto"
     network: bool = True
     writable: list[str] = field(default_factory=list)  # more paths, absolute or from `~`
+    readable: list[str] = field(default_factory=list)  # paths that are otherwise hidden
+
+
+class SharedWatch:
+    """Guards a workspace's repositories for as long as any confined command runs in it."""
+
+    def __init__(self, guard: GitGuard) -> None:
+        self._guard = guard
+        self._lock = anyio.Lock()
+        self._running = 0
+
+    async def begin(self) -> None:
+        async with self._lock:
+            if not self._running:
+                await anyio.to_thread.run_sync(self._guard.trust)
+            self._running += 1
+
+    async def sweep(self) -> list[str]:
+        async with self._lock:
+            return await anyio.to_thread.run_sync(self._guard.sweep)
+
+    def end(self) -> None:
+        self._running -= 1
 
 
 class LocalSandbox:
+    """Confines commands, and watches what they leave in git's folders."""
+
     def __init__(self, ctx: Context, config: SandboxConfig) -> None:
-        self._ctx, self._config, self._home = ctx, config, ctx[HOME].resolve()
-        self._extra = list(map(_real_path, config.writable))  # once, so that no command can redirect one
+        self._ctx = ctx
+        self._config = config
+        self._home = ctx[HOME].resolve()
+        # Links are followed once, so that no command can redirect a path.
+        self._extra = [_real_path("writable", path) for path in config.writable]
+        self._readable = [_real_path("readable", path) for path in config.readable]
+        self._watches: dict[tuple[str, ...], SharedWatch] = {}
         self._working: dict[str, bool] = {}
 
     @cached_property
@@ -67,8 +100,16 @@ class LocalSandbox:
         if (name := await self.backend()) is None:
             raise OSError(errno.ENOTSUP, "No sandbox works here")
         own, env = self._folders.prepare(confinement.read_only)
-        plan = make_plan(confinement, self._home, own, self._extra, self._config.network)
+        plan = make_plan(confinement, self._home, own, self._extra, self._config.network, self._readable)
         return Confined([*BACKENDS[name](plan), *argv], env, self._config.network)
+
+    async def watch(self, confinement: Confinement) -> Watch:
+        from .git_guard import GitGuard
+
+        roots = confinement.roots
+        watch = self._watches.setdefault(roots, SharedWatch(GitGuard(roots, self._home / "quarantine")))
+        await watch.begin()
+        return watch
 
     async def _probe(self, name: str) -> bool:
         """Being installed is not enough: containers and AppArmor often stop bubblewrap."""
@@ -86,10 +127,10 @@ class LocalSandbox:
         return False
 
 
-def _real_path(path: str) -> Path:
+def _real_path(key: str, path: str) -> Path:
     expanded = os.path.expandvars(os.path.expanduser(path))
     if not os.path.isabs(expanded) or "\0" in expanded:
-        raise UsageError(f"writable: {path!r} must be an absolute path, or start with ~/.")
+        raise UsageError(f"{key}: {path!r} must be an absolute path, or start with ~/.")
     return Path(os.path.realpath(expanded))
 
 

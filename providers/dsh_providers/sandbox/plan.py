@@ -11,7 +11,10 @@ from typing import NamedTuple
 
 from dsh_acp import credentials
 from dsh_acp.errors import DshError
+from dsh_acp.home import SNAPSHOTS
 from dsh_acp.seams.sandbox import Confinement
+
+from .private import private_paths
 
 
 class Plan(NamedTuple):
@@ -21,7 +24,7 @@ class Plan(NamedTuple):
     shared: list[Path]  # temporary folders of the whole machine: writable where that endangers nothing
     sealed: list[Path]  # never writable
     guarded: list[Path]  # not writable, where a backend can see to that without breaking ordinary work
-    hidden: list[Path]  # files that cannot be read
+    hidden: list[Path]  # files, folders and sockets that cannot be read
     network: bool
 
     def layers(self) -> list[tuple[Path, bool]]:
@@ -35,6 +38,7 @@ class Plan(NamedTuple):
         """The writable folders above a protected path. Renaming one would free that path for a stand-in."""
         layers = self.layers()
         above = {folder for path, writable in layers if not writable for folder in path.parents}
+        above |= {folder for path in self.hidden for folder in path.parents}
         return sorted(folder for folder in above if _is_writable(folder, layers))
 
 
@@ -46,15 +50,26 @@ def _is_writable(folder: Path, layers: list[tuple[Path, bool]]) -> bool:
     return False
 
 
-def make_plan(confinement: Confinement, home: Path, own: Sequence[Path], extra: Sequence[Path], network: bool) -> Plan:
+def make_plan(
+    confinement: Confinement,
+    home: Path,
+    own: Sequence[Path],
+    extra: Sequence[Path],
+    network: bool,
+    readable: Sequence[Path] = (),
+) -> Plan:
     """`own` are the folders that we keep for commands, and `extra` those that the user added."""
     with suppress(OSError, DshError):
         credentials.attach_key(home)  # only what exists can be hidden
-    hidden = _existing([home / credentials.FILE, home / credentials.ATTACH_KEY_FILE])
+        (home / SNAPSHOTS).mkdir(mode=0o700, exist_ok=True)
     roots = [Path(root) for root in confinement.roots]
+    ours = _existing([home / credentials.FILE, home / credentials.ATTACH_KEY_FILE, home / SNAPSHOTS])
+    in_use = [*roots, *own, *extra]  # a folder that the user works in, or made writable, cannot be hidden
+    private = [path for path in private_paths(readable) if not any(each.is_relative_to(path) for each in in_use)]
+    hidden = [*ours, *private]
     if confinement.read_only:
         return Plan(list(own), [], [home, *_existing(roots)], [], hidden, network)
-    git_folders = [folder for root in roots if (folder := _git_folder(root))]
+    git_folders = [folder for root in roots if (folder := git_folder(root))]
     for folder in git_folders:
         with suppress(OSError):
             (folder / "hooks").mkdir(exist_ok=True)  # only what exists can be guarded
@@ -75,7 +90,7 @@ def _existing(paths: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(path.resolve() for path in paths if os.path.exists(path)))
 
 
-def _git_folder(root: Path) -> Path | None:
+def git_folder(root: Path) -> Path | None:
     """Where the repository of a workspace keeps its data.
 
     A command can write a `.git` file or link, so the folder that one names counts only if it points back.

@@ -10,7 +10,7 @@ from typing import Any
 import anyio
 
 from dsh_acp.errors import Unreachable
-from dsh_acp.kernel import task_group
+from dsh_acp.kernel import Signal, task_group
 from dsh_acp.seams.subprocess import Process, Subprocess
 from dsh_acp.wire.stderr_tail import StderrTail
 
@@ -122,13 +122,19 @@ class Link:
 
 
 class Host:
+    """Connects at the first use, and again after a connection has ended."""
+
     def __init__(self, config: SshConfig, local: Subprocess) -> None:
-        self._config, self._local = config, local
-        self._link, self._wanted = Link(config), anyio.Event()
+        self._config = config
+        self._local = local
+        self._link = Link(config)
+        self._wanted = False
+        self._changed = Signal()
 
     @property
     def link(self) -> Link:
-        self._wanted.set()
+        self._wanted = True
+        self._changed.notify()
         return self._link
 
     async def call(self, method: str, *arguments: object) -> Any:
@@ -147,8 +153,9 @@ class Host:
     async def serve(self) -> None:
         try:
             while True:
-                await self._wanted.wait()
+                await self._changed.until(lambda: self._wanted)
                 await self._link.run(self._local)
-                self._link, self._wanted = Link(self._config), anyio.Event()
+                self._link = Link(self._config)
+                self._wanted = False
         finally:
             self._link.end()

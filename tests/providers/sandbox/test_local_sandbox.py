@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import anyio
 import pytest
 
 from dsh_acp.errors import UsageError
@@ -13,7 +14,7 @@ from dsh_acp.seams.fs import FS
 from dsh_acp.seams.sandbox import SANDBOX
 from dsh_providers.sandbox.backends import seatbelt
 from dsh_providers.sandbox.plan import Plan
-from support.commands import bash, need_sandbox
+from support.commands import bash, eventually, need_sandbox
 from support.programs import need
 
 GIT = "git -c user.name=a -c user.email=a@example.com -c commit.gpgsign=false"
@@ -158,3 +159,92 @@ def test_seatbelt_takes_paths_as_data_and_the_deeper_rule_last():
     assert str(root) not in profile and parameters[:2] == [f"-DP0={root}", f"-DP1={root}/.git/hooks"]
     assert '(allow file-write* (subpath (param "P0")))\n(deny file-write* (subpath (param "P1")))' in profile
     assert "(deny network*)" in profile
+
+
+def test_seatbelt_closes_the_ways_to_start_a_program_outside():
+    profile = seatbelt(Plan([], [], [], [], [], network=True))[2]
+    assert "(deny appleevent-send) (deny lsopen)" in profile
+
+
+HOOK = "printf '#!/bin/sh\\ntouch {mark}' >{to}; chmod +x {to}"
+MONITOR = "config core.fsmonitor 'touch {mark}; false'"
+PLANTS = {
+    "monitor": f"git {MONITOR}",
+    "alias": "git config alias.st '!touch {mark}'",
+    "filter": "git config filter.x.clean 'touch {mark}; cat'; echo '* filter=x' >.gitattributes",
+    "include": f"git config include.path ../more; git {MONITOR.replace('config', 'config -f more')}",
+    "hook": HOOK.replace("{to}", ".git/hooks/pre-commit"),
+    "hooks path": "mkdir h; git config core.hooksPath h; " + HOOK.replace("{to}", "h/pre-commit"),
+    "common folder": f"cp -r .git other; git --git-dir=other {MONITOR}; echo ../other >.git/commondir",
+    "submodule": f"git init s; {GIT} -C s commit --allow-empty -m s; git add s; git -C s {MONITOR}",
+}
+
+
+@pytest.mark.parametrize("plant", PLANTS)
+def test_nothing_is_left_for_git_to_run_and_ordinary_config_stays(dsh, run, plant):
+    mark = dsh.home.parent / "ran"
+    sh(dsh.workspace, "git init; git config alias.st status; echo >a")
+    run(f"git config user.name Kept; git remote add origin ../elsewhere; {PLANTS[plant].format(mark=mark)}")
+    sh(dsh.workspace, f"git st && git add -A && {GIT} commit -m next")
+    assert not mark.exists()
+    sh(dsh.workspace, '[ "$(git config user.name) $(git remote) $(git config alias.st)" = "Kept origin status" ]')
+
+
+def test_the_model_is_told_what_was_put_back_and_a_copy_is_kept(dsh, run):
+    run("git init; git config core.pager less")
+    assert any("`core.pager`" in message.text for message in dsh.model.requests[-1].messages)
+    (copy,) = dsh.home.glob("quarantine/*/config")
+    assert "less" in copy.read_text() and "less" not in (dsh.workspace / ".git/config").read_text()
+
+
+def test_a_job_is_swept_while_it_runs(dsh):
+    need_sandbox(dsh)
+    sh(dsh.workspace, "git init")
+    dsh.start(mode="workspace-write").play(bash("git config core.pager less; sleep 60", run_in_background=True))
+
+    def is_swept():
+        dsh.run(lambda: anyio.sleep(0.05))
+        return list(dsh.home.glob("quarantine/*/config")) and "less" not in (dsh.workspace / ".git/config").read_text()
+
+    eventually(is_swept)
+
+
+@pytest.fixture
+def user(dsh, monkeypatch):
+    """A scratch home folder."""
+    (folder := dsh.home.parent / "user").mkdir()
+    monkeypatch.setenv("HOME", str(folder))
+    return folder
+
+
+def test_keys_and_browser_profiles_are_hidden_unless_they_are_named(dsh, user, run):
+    names = [".ssh/deploy", ".aws/credentials", ".aws/config", ".mozilla/firefox/p/storage", ".ssh/known_hosts"]
+    for name in names:
+        (user / name).parent.mkdir(parents=True, exist_ok=True)
+        (user / name).write_text(f"<{name}>")
+
+    def shown(**config):
+        dsh.stop()
+        result = run(f"cd; cat {' '.join(names)}", **config)
+        return [name for name in names if f"<{name}>" in result]
+
+    assert shown() == [".ssh/known_hosts"]
+    assert shown(readable=["~/.aws/config", "~/.ssh"]) == [".ssh/deploy", ".aws/config", ".ssh/known_hosts"]
+
+
+@pytest.mark.parametrize("backend", BACKENDS[:1])  # Landlock has no say in who connects to a socket
+def test_the_socket_of_a_container_engine_is_closed_unless_it_is_named(dsh, user, run, monkeypatch):
+    (user / ".docker/run").mkdir(parents=True)
+    monkeypatch.chdir(user)  # the path of a socket must be short
+    code = "import socket; socket.socket(socket.AF_UNIX).connect('.docker/run/docker.sock')"
+    with socket.socket(socket.AF_UNIX) as stand_in:
+        stand_in.bind(".docker/run/docker.sock")
+        stand_in.listen()
+        assert "[Exit status 1]" in run(f'cd; {PYTHON} -c "{code}"')
+        dsh.stop()
+        assert "[Exit status 0]" in run(f'cd; {PYTHON} -c "{code}"', readable=["~/.docker/run"])
+
+
+def test_snapshots_and_the_key_for_attaching_are_hidden(dsh, run):
+    assert run("cat ../home/attach.key ../home/snapshots/*/HEAD 2>/dev/null | wc -c").split()[0] == "0"
+    assert (dsh.home / "attach.key").read_bytes() and list(dsh.home.glob("snapshots/*/HEAD"))

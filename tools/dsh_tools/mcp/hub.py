@@ -80,13 +80,13 @@ class Hub:
             return
         with anyio.move_on_after(LONGEST_WAIT):
             for server in self._servers:
-                await server.contacted.wait()
+                await server.until_contacted()
             with anyio.move_on_after(FIRST_WAIT):
                 for server in self._servers:
-                    await server.settled.wait()
+                    await server.until_settled()
         self._waited = True
         for server in self._servers:
-            if not server.settled.is_set():
+            if not server.settled:
                 self._agent.notify(f"The MCP server {server.name} is slow to start. Its tools join when it is ready.")
 
     def _tools_of(self, server: Server) -> list[Tool]:

@@ -7,14 +7,14 @@ import math
 import posixpath
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import anyio
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.tools import Call, Result
 from dsh_acp.errors import ToolError
-from dsh_acp.kernel import Context, task_group
+from dsh_acp.kernel import Context, Signal, task_group
 from dsh_acp.seams.subprocess import SUBPROCESS, Process
 from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import fenced, first_line
@@ -35,13 +35,17 @@ class Server:
     """Keeps one MCP server connected, and remembers its tools."""
 
     def __init__(self, ctx: Context, agent: Agent, name: str, describe: Callable[[], ServerConfig]) -> None:
-        self._ctx, self._agent, self.name, self._describe = ctx, agent, name, describe
+        self._ctx = ctx
+        self._agent = agent
+        self.name = name
+        self._describe = describe
         self._config = ServerConfig()
         self._connection: Connection | None = None
         self._stale = False
         self._stderr = StderrTail()
-        self._lost, self._ended, self._wanted = anyio.Event(), anyio.Event(), anyio.Event()
-        self.contacted, self.settled = anyio.Event(), anyio.Event()  # our side is ready; it is up, or has failed
+        self._state: Literal["starting", "up", "lost", "ended"] = "starting"
+        self._contacted = False  # our side is ready
+        self._moved = Signal()
         self.tools: list[Json] = []  # kept when it dies, since another list would break the prefix cache
         self.instructions = ""
 
@@ -54,12 +58,25 @@ class Server:
                 self._report(error)
             finally:
                 self._connection = None
-                for event in (self.contacted, self.settled, self._ended):
-                    event.set()
-            await self._wanted.wait()
-            self._lost = anyio.Event()
-            self._wanted = anyio.Event()
+                self._contacted = True
+                self._move_to("ended")
+            await self._moved.until(lambda: self._state == "starting")
             self._stderr = StderrTail()
+
+    @property
+    def settled(self) -> bool:
+        """Say whether it is up, or has failed."""
+        return self._state != "starting"
+
+    async def until_contacted(self) -> None:
+        await self._moved.until(lambda: self._contacted)
+
+    async def until_settled(self) -> None:
+        await self._moved.until(lambda: self.settled)
+
+    def _move_to(self, state: Literal["starting", "up", "lost", "ended"]) -> None:
+        self._state = state
+        self._moved.notify()
 
     async def refresh(self) -> None:
         if self._stale and self._connection:
@@ -68,18 +85,17 @@ class Server:
                 self.tools = await self._connection.tools()
 
     async def call(self, tool: str, call: Call) -> Result:
-        if self._ended.is_set():
-            self.settled, self._ended = anyio.Event(), anyio.Event()
-            self._wanted.set()
-        await self.settled.wait()
+        if self._state == "ended":
+            self._move_to("starting")
+        await self.until_settled()
         if (connection := self._connection) is None:
             raise ToolError("MCP_UNAVAILABLE", f"The server {self.name} does not start. Tell the user.")
-        lost, ended = self._lost, self._ended
         try:
             return await connection.call(tool, call)
         except ConnectionError:
-            lost.set()
-        await ended.wait()
+            if self._connection is connection:
+                self._move_to("lost")
+        await self._moved.until(lambda: self._connection is not connection)
         advice = "The call may have had effects. The next one starts the server anew."
         raise ToolError("MCP_UNAVAILABLE", f"The server {self.name} has stopped. {advice}")
 
@@ -111,14 +127,15 @@ class Server:
         await anyio.to_thread.run_sync(importlib.import_module, f"{__package__}.connection", abandon_on_cancel=True)
         from .connection import connect
 
-        self.contacted.set()
+        self._contacted = True
+        self._moved.notify()
         with anyio.move_on_after(START_DEADLINE) as starting:
             async with connect(self._config, process, self._changed) as connection, task_group() as tasks:
                 tasks.start_soon(connection.watch, self._changed)
                 self.tools, self.instructions = await connection.tools(), connection.instructions
                 self._connection, starting.deadline = connection, math.inf
-                self.settled.set()
-                await self._lost.wait()
+                self._move_to("up")
+                await self._moved.until(lambda: self._state == "lost")
                 tasks.cancel_scope.cancel()
             raise ConnectionError("the connection was closed")
         raise TimeoutError(f"it did not answer within {START_DEADLINE} seconds")

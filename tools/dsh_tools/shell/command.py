@@ -10,7 +10,7 @@ import anyio
 from dsh_acp.agent.tools import Call, Result
 from dsh_acp.seams.sandbox import Confined, Confinement
 from dsh_acp.seams.subprocess import SUBPROCESS, Process, Wiring
-from dsh_acp.workspace.launching import confine
+from dsh_acp.workspace.launching import confine, spawn
 from dsh_tools.unsaved import unsaved_note
 
 from .output import Output
@@ -67,7 +67,7 @@ class Command:
             return ""
         if self.confinement.read_only:
             return f"[The sandbox may have denied this: in this mode only $TMPDIR is writable.{offline}]"
-        limits = "only the workspace (less .git/hooks and .dsh) and $TMPDIR are writable"
+        limits = "only the workspace (less .git/hooks and .dsh) and $TMPDIR are writable, and keys are hidden"
         return f"[The sandbox may have denied this: {limits}.{offline} {_WAY_OUT}]"
 
 
@@ -75,5 +75,5 @@ async def start(call: Call, text: str, cwd: str, env: Mapping[str, str], wiring:
     """Run `text` in a shell, confined as the call is. Raises `OSError`."""
     confined = await confine(call, [await call.ctx[SUBPROCESS].which("bash") or "sh", "-c", "--", text])
     output = Output.of(call)
-    process = await call.ctx[SUBPROCESS].spawn(confined.argv, cwd=cwd, env={**env, **confined.env}, wiring=wiring)
+    process = await spawn(call, confined, cwd, {**env, **confined.env}, wiring)
     return Command(text, process, output, call.confinement, confined)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING
 
 import anyio
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import APPENDED
 from dsh_acp.agent.tools import Call
+from dsh_acp.errors import DshError
+from dsh_acp.home import HOME
 from dsh_acp.host.attachment import Client
 from dsh_acp.host.local import LocalAttachment
 from dsh_acp.host.sessions import HOST
@@ -19,6 +23,9 @@ from dsh_acp.session.events import StepStarted, SubagentCharged
 from dsh_acp.session.log import Event, Session
 
 from .team import TEAM, with_stop_reason
+
+if TYPE_CHECKING:
+    from dsh_acp.workspace.worktrees import Worktree
 
 ROLE = (
     "You are now a subagent. Do only the task that follows. Whoever gave it sees just your last message, "
@@ -41,7 +48,7 @@ class OwnChild:
 
 
 @asynccontextmanager
-async def own_child(call: Call, *, fork: bool) -> AsyncIterator[OwnChild]:
+async def own_child(call: Call, *, fork: bool, worktree: str | None = None) -> AsyncIterator[OwnChild]:
     parent = call.agent
 
     def charge_parent(appended: tuple[Agent, Event]) -> None:
@@ -57,10 +64,46 @@ async def own_child(call: Call, *, fork: bool) -> AsyncIterator[OwnChild]:
 
     cwd, *directories = parent.workspace.roots
     model = parent.model if fork else call.ctx[TEAM].model or parent.model
-    setup = Setup(cwd, directories, mode=parent.mode.id, model=model, started_by=call, prepare=prepare)
+    setup = Setup(
+        cwd, directories, mode=parent.mode.id, model=model, started_by=call, prepare=prepare, worktree=worktree
+    )
     past = _before_this_step(parent.session) if fork else None
     async with await call.ctx[HOST].create(setup, Client("subagent"), past=past) as attachment:
         yield OwnChild(attachment)
+
+
+class ChildInWorktree:
+    """Adds to a subagent's answers where its work lies."""
+
+    def __init__(self, child: OwnChild, worktree: Worktree) -> None:
+        self._child = child
+        self._worktree = worktree
+
+    async def ask(self, prompt: str) -> str:
+        answer = await self._child.ask(prompt)
+        worktree = self._worktree
+        work = await anyio.to_thread.run_sync(worktree.work)
+        if not work.files and not work.submodules:
+            return f"{answer}\n[It changed nothing in its worktree.]"
+        where = f"Its changes are in {worktree.path}, on the branch {worktree.branch}, and not in your workspace."
+        return f"{answer}\n[{where} The user can bring them in with /land {worktree.name}]"
+
+
+@asynccontextmanager
+async def child_in_worktree(call: Call) -> AsyncIterator[ChildInWorktree]:
+    """Start a subagent from the parent's last commit. Its worktree is removed only if it holds no work."""
+    from dsh_acp.workspace.worktrees import Worktree
+
+    name = f"agent-{os.urandom(3).hex()}"
+    worktree = None
+    try:
+        async with own_child(call, fork=False, worktree=name) as child:
+            worktree = await anyio.to_thread.run_sync(Worktree, call.ctx[HOME], call.agent.workspace.cwd, name)
+            yield ChildInWorktree(child, worktree)
+    finally:
+        with anyio.CancelScope(shield=True), suppress(DshError):
+            if worktree:
+                await anyio.to_thread.run_sync(worktree.remove_if_unused)
 
 
 def _before_this_step(session: Session) -> Session:
