@@ -27,6 +27,9 @@ export class App {
   #beside = h("aside", { class: "beside", hidden: true, "aria-label": "Page" });
   #banner = h("div", { class: "banner", role: "status" });
   #shown = new AbortController(); // ends with what the main part shows
+  #visits = 0;
+  /** @type {string | undefined} */
+  #wanted; // the session that the newest visit asks for
   #described;
 
   /** @type {Surroundings} */
@@ -108,7 +111,7 @@ export class App {
     if (stored) await this.#open("session/load", { sessionId: id, cwd: stored.cwd }, stored.project);
     else if (folder) await this.#open("session/new", { cwd: folder, _meta: { dsh: { sessionId: id } } });
     else this.warn("There is no such session.", true);
-    if (!this.#main.children.length) await this.create();
+    if (!this.#main.children.length && !this.#wanted) await this.create();
   }
 
   /** @param {import("./sidebar.js").Stored} stored */
@@ -155,9 +158,16 @@ export class App {
    * @param {string} [project]
    */
   async #open(method, params, project = params.cwd) {
+    const visit = ++this.#visits;
+    this.#wanted = params.sessionId;
     try {
       const session = await this.agent.open(method, params);
-      const screen = new SessionScreen(this, session, project, this.#clear());
+      if (visit !== this.#visits) {
+        // The user has gone elsewhere meanwhile.
+        if (session.id !== this.#wanted && session !== this.current?.session) void this.agent.leave(session);
+        return false;
+      }
+      const screen = new SessionScreen(this, session, project, this.#clear(session));
       this.current = screen;
       fill(this.#main, screen.element);
       screen.chat.composer.box.focus();
@@ -168,6 +178,7 @@ export class App {
       else history.replaceState(null, "", address);
       return true;
     } catch (error) {
+      this.#wanted = undefined;
       const needsKey = error instanceof RpcError && error.code === AUTH_REQUIRED;
       if (needsKey || !this.#main.children.length) await this.#offerSignIn(needsKey, params.cwd);
       if (!needsKey) this.warn(messageOf(error));
@@ -189,6 +200,7 @@ export class App {
    * @param {(gone: AbortSignal) => Promise<Node>} draw
    */
   async #showScreen(title, draw) {
+    this.#visits++;
     const body = h("div", { class: "panel", tabindex: -1 });
     const gone = this.#clear();
     fill(this.#main, h("header", {}, this.listButton(), h("h1", {}, title)), body);
@@ -198,8 +210,9 @@ export class App {
     fill(body, await draw(gone));
   }
 
-  #clear() {
-    if (this.current) void this.agent.leave(this.current.session);
+  /** @param {import("../ui/session.js").Session} [next] */
+  #clear(next) {
+    if (this.current && this.current.session !== next) void this.agent.leave(this.current.session);
     this.current = undefined;
     this.#shown.abort();
     this.#shown = new AbortController();

@@ -22,9 +22,9 @@ async function start() {
   const app = new App(agent, described);
   app.addPanel(changesPanel(agent));
   app.addPanel(trajectoryPanel);
-  fill(document.body, app.element);
   const connected = new Promise((resolve) => agent.addEventListener("connection", () => agent.connected && resolve(0)));
   await Promise.all([loadPlugins(app, described), connected]);
+  fill(document.body, app.element);
   await app.start();
 }
 

@@ -46,6 +46,7 @@ export class Sidebar {
       clearTimeout(timer);
       timer = window.setTimeout(() => app.attempt(() => this.#runSearch()), SEARCH_DELAY);
     });
+    app.agent.addEventListener("connection", () => this.refresh());
     void this.#poll();
   }
 

@@ -53,6 +53,7 @@ class OpenSession:
         user = EditorUser(self._peer, self._capabilities, self.presenter.session_of, self._answered)
         buffers = EditorBuffers(self._peer, self._capabilities, lambda: self.state.session)
         has_buffers = capability(self._capabilities, "fs", "readTextFile")
+        history = history or capability(self._capabilities, "_meta", "dsh", "view")  # it keeps no thread of its own
         return Client(face, self._show, user, buffers if has_buffers else None, history)
 
     def begin(self) -> None:

@@ -1,0 +1,65 @@
+"""Pages that the agent makes, and what plugins add to the app, in Chromium."""
+
+import json
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from dsh_acp.replay.script import call
+from support.commands import eventually
+
+PICKER = """<button onclick="dsh.save({slot: 'tuesday-9'})">Tuesday</button>
+<output></output><script>document.querySelector("output").value = dsh.saved?.slot ?? "nothing"</script>"""
+EXAMPLE = Path(__file__).parents[3] / "docs/examples/web_sizes.py"
+
+
+def test_what_is_saved_survives_a_restart_and_reaches_the_model(desk, start_web, open_tab):
+    desk.server.script = [call("show_page", title="Slots", html=PICKER)]
+    first = start_web()
+    tab = open_tab(first.url)
+    tab.send("Let me pick.")
+    expect(tab.thread).to_contain_text("Done.")
+    tab.page.frame_locator("iframe").get_by_role("button").click()
+    expect(tab.thread).to_contain_text("Saved.")
+    first.process.kill()
+    tab = open_tab(start_web().url)
+    tab.sessions.get_by_text("Let me pick.").click()
+    expect(tab.page.frame_locator("iframe").locator("output")).to_have_text("tuesday-9")
+    tab.button("Open beside").click()
+    expect(tab.page.frame_locator(".beside iframe").locator("output")).to_have_text("tuesday-9")
+    tab.send("Book it.")
+    eventually(lambda: b"Book it." in desk.server.last.raw)
+    assert b"The user saved" in desk.server.last.raw
+
+
+def test_a_page_reaches_neither_the_network_nor_the_app(desk, tab):
+    outside = f"{desk.server.url}/from-the-page"
+    html = f"""<img src="{outside}"><output></output><script>
+        const tries = [
+            () => fetch("{outside}"), () => fetch("/api/web/describe"), () => parent.sessionStorage.token,
+            () => sessionStorage.token, () => parent.document.title, () => new RTCPeerConnection(),
+            () => {{ top.location = "{outside}" }},
+        ];
+        Promise.allSettled(tries.map(async (each) => each())).then((results) => {{
+            document.querySelector("output").value = [...new Set(results.map((each) => each.status))].join();
+        }});
+    </script><a href="{outside}">Leave</a>"""
+    desk.server.script = [call("show_page", title="Tries", html=html)]
+    tab.send("Go.")
+    frame = tab.page.frame_locator("iframe")
+    expect(frame.locator("output")).to_have_text("rejected")
+    with tab.page.expect_console_message(lambda message: "frame-src" in message.text):
+        frame.get_by_role("link").click()
+    assert not any("from-the-page" in each.path for each in desk.server.gets)
+
+
+def test_the_example_adds_a_panel_a_route_and_a_view(desk, start_web, open_tab):
+    desk.patch(f"- insert: [{{id: sizes, name: {json.dumps(str(EXAMPLE))}}}]")
+    desk.file("large.txt", "x" * 500)
+    desk.server.script = [call("largest_files")]
+    tab = open_tab(start_web().url)
+    tab.send("Go.")
+    expect(tab.thread.get_by_role("meter", name="large.txt")).to_have_attribute("value", "500")
+    desk.file("larger.txt", "x" * 900)
+    tab.button("Sizes").click()
+    expect(tab.page.locator(".panel").get_by_role("meter")).to_have_count(2)

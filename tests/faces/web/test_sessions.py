@@ -1,0 +1,142 @@
+"""The list of sessions, and the panels beside a thread, in Chromium."""
+
+import subprocess
+
+from playwright.sync_api import expect
+
+from dsh_acp.replay.script import call, say, together
+from dsh_acp.seams.llm import Reply, Usage
+from support.commands import eventually
+
+WRITE = call("write", file_path="a.txt", content="alpha\n")
+
+
+def converse(tab, prompt, answer="Done."):
+    tab.send(prompt)
+    expect(tab.thread).to_contain_text(answer)
+    expect(tab.button("Stop")).to_be_hidden()
+
+
+def start_another(tab):
+    tab.button("New session").click()
+    expect(tab.page.get_by_role("heading", name="New session")).to_be_visible()
+
+
+def test_sessions_are_searched_renamed_and_archived(desk, tab):
+    desk.server.script = [say("Use a hashmap.")]
+    converse(tab, "first", "hashmap")
+    start_another(tab)
+    converse(tab, "second")
+    names = tab.sessions.locator(".name")
+    expect(names).to_have_text(["second", "first"])
+    tab.page.get_by_label("Search sessions").fill("HASHMAP")
+    expect(names).to_have_text(["first"])
+    expect(tab.sessions).to_contain_text("Use a hashmap.")
+    tab.page.get_by_label("Search sessions").fill("")
+    tab.button("Actions for second").click()
+    tab.page.get_by_label("Title").fill("<b>renamed</b>")
+    tab.page.keyboard.press("Enter")
+    expect(tab.page.get_by_role("heading", level=1)).to_have_text("<b>renamed</b>")
+    tab.button("Actions for first").click()
+    tab.page.get_by_role("dialog").get_by_role("button", name="Archive").click()
+    expect(names).to_have_text(["<b>renamed</b>"])
+    tab.button("Archive").click()
+    expect(names).to_have_text(["first"])
+    assert "<b>renamed</b>" in [each["title"] for each in desk.connect().request("session/list")["sessions"]]
+
+
+def test_a_session_is_exported_forked_and_deleted(desk, tab):
+    converse(tab, "the-task")
+    tab.button("Actions for the-task").click()
+    with tab.page.expect_download() as download:
+        tab.button("Markdown").click()
+    assert "the-task" in download.value.path().read_text()
+    first = tab.page.url
+    tab.button("Actions for the-task").click()
+    tab.button("Fork").click()
+    expect(tab.page).not_to_have_url(first)
+    expect(tab.thread).to_contain_text("Done.")
+    tab.send("more")
+    expect(tab.sessions.locator(".name")).to_have_count(2)
+    for left in (1, 0):
+        tab.page.get_by_role("button", name="Actions for").first.click()
+        tab.button("Delete").click()
+        tab.button("Delete for good").click()
+        expect(tab.sessions.locator(".name")).to_have_count(left)
+    assert desk.connect().request("session/list")["sessions"] == []
+
+
+def test_a_session_that_waits_is_marked_and_outlives_its_tab(desk, web, tab, open_tab):
+    desk.server.script = [WRITE]
+    tab.send("the-waiting")
+    expect(tab.requests).to_be_visible()
+    start_another(tab)
+    converse(tab, "the-other")
+    tab.page.close()
+    again = open_tab(web.url)
+    again.sessions.get_by_role("img", name="Waits for you").click()
+    again.button("Allow").click()
+    eventually((desk.workspace / "a.txt").exists)
+    expect(again.sessions.get_by_role("img")).to_have_count(0)
+
+
+def test_an_editors_edit_is_approved_in_the_browser(desk, tab):
+    editor = desk.open()
+    editor.handlers["session/request_permission"] = lambda params: eventually((desk.workspace / "a.txt").exists, 60)
+    desk.server.script = [WRITE]
+    turn = editor.start_prompt("from-the-editor")
+    tab.sessions.get_by_role("img", name="Waits for you").click()
+    expect(tab.thread).to_contain_text("From an editor")
+    tab.button("Allow").click()
+    assert turn.result(30)["stopReason"] == "end_turn"
+    assert (desk.workspace / "a.txt").read_text() == "alpha\n"
+
+
+def test_a_session_works_in_a_worktree_and_stays_with_its_project(desk, tab):
+    git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com"]
+    for command in (["init", "-q"], ["commit", "-q", "--allow-empty", "-m", "Start"]):
+        subprocess.run([*git, *command], cwd=desk.workspace, env=desk.env, check=True)
+    tab.page.get_by_label("Work in a git worktree").check()
+    expect(tab.page.locator(".folder")).to_contain_text("web-")
+    desk.server.script = [WRITE]
+    tab.send("Go.")
+    tab.button("Allow").click()
+    expect(tab.thread).to_contain_text("Done.")
+    assert list(desk.home.glob("worktrees/*/*/a.txt")) and not (desk.workspace / "a.txt").exists()
+    expect(tab.sessions.get_by_role("heading")).to_have_text("my work")
+
+
+def test_a_new_session_moves_to_another_folder_or_says_why_not(desk, tab):
+    tab.box.fill("the-draft")
+    folder = tab.page.get_by_label("Folder")
+    folder.fill(str(desk.root / "nowhere"))
+    folder.press("Enter")
+    expect(tab.page.locator(".banner")).to_contain_text("nowhere")
+    folder.fill(str(desk.root / "user"))
+    folder.press("Enter")
+    expect(tab.page.locator(".folder")).to_have_text("user")
+    expect(tab.box).to_have_value("the-draft")
+
+
+def test_changes_are_listed_and_undone_file_by_file(desk, tab):
+    tab.page.locator("select[name=mode]").select_option("workspace-write")
+    desk.server.script = [together(WRITE, call("write", file_path="b c.txt", content="beta\n"))]
+    converse(tab, "Go.")
+    tab.button("Changes").click()
+    expect(tab.page.locator(".file .added")).to_have_text(["+alpha", "+beta"])
+    tab.button("Undo b c.txt").click()
+    expect(tab.page.locator(".file .added")).to_have_text(["+alpha"])
+    assert [path.name for path in desk.workspace.iterdir()] == ["a.txt"]
+
+
+def test_the_trajectory_has_each_steps_figures_and_request(desk, tab):
+    desk.file("a.txt", "the-content\n")
+    read = call("read", file_path="a.txt")._replace(usage=Usage(1000, 10))
+    desk.server.script = [read, Reply("Done.", usage=Usage(2000, 20, cached=1500))]
+    converse(tab, "Go.")
+    tab.button("Trajectory").click()
+    expect(tab.page.locator(".totals")).to_contain_text("3,030")
+    expect(tab.page.get_by_role("img", name="new 500, cached 1,500, output 20")).to_be_attached()
+    tab.page.locator(".step > summary").last.click()
+    expect(tab.page.locator(".request").last).to_contain_text("75% of the input was cached")
+    expect(tab.page.locator(".request").last).to_contain_text("the-content")
