@@ -5,7 +5,11 @@ python tests/benchmark.py [--steps 1000] [--harness PROGRAM] [--opencode PROGRAM
 
 import argparse
 import json
+<<<<<<< ours
 import subprocess
+=======
+import shutil
+>>>>>>> theirs
 import tempfile
 import threading
 import time
@@ -17,9 +21,14 @@ from statistics import median
 
 import psutil
 
-from dsh_acp.testing import call, say
+from dsh_acp.testing import call, say, together
 from dsh_acp.text.encoding import to_json
+<<<<<<< ours
 from support.commands import bash, eventually
+=======
+from support.browser import Tab, WebServer, chromium
+from support.commands import eventually
+>>>>>>> theirs
 from support.editor import Desk, Editor
 from support.model_server import ModelServer
 from support.programs import DSH
@@ -27,6 +36,23 @@ from support.terminal import Terminal
 
 STEPS_A_TURN = 25
 CHAT_READY = {"dsh": "/help", "opencode": "Ask anything"}  # the harness has no chat in the terminal
+OPEN_NEWEST = """async () => {
+    const began = performance.now();
+    document.querySelector(".list .open").click();
+    while (!document.querySelector(".call")) await new Promise(requestAnimationFrame);
+    await new Promise(requestAnimationFrame);
+    return performance.now() - began;
+}"""
+SCROLL_UP = """async () => {
+    const frames = [];
+    for (let before = await new Promise(requestAnimationFrame); frames.length < 600; ) {
+        document.querySelector(".thread").scrollTop -= 120;
+        const now = await new Promise(requestAnimationFrame);
+        frames.push(now - before);
+        before = now;
+    }
+    return frames;
+}"""
 
 
 class UncheckedEditor(Editor):
@@ -148,6 +174,7 @@ def long_session(subject, options):
     yield "Reopening that session, ms", milliseconds(lambda: again.open(method, sessionId=editor.session))
 
 
+<<<<<<< ours
 def large_repository(subject, options):
     """What the snapshots for /undo add to a command: its turn with them, less the same turn without."""
     if subject.name != "dsh":
@@ -179,6 +206,28 @@ def large_repository(subject, options):
         for _ in range(11):
             yield "`git status` there, ms", milliseconds(lambda: git("status"))
             yield f"Snapshots for a command that {label}, ms", turn(watched, command) - turn(unwatched, "true")
+=======
+def browser_thread(subject, options):
+    """Opens a thread of 5,000 calls that no process holds, in a new tab, and scrolls up by 120 pixels a frame."""
+    if subject.name != "dsh" or not shutil.which("chromium"):
+        return
+    desk = subject.desk
+    desk.file("a.txt", "alpha\n")
+    editor = subject.start().open()
+    for turn in range(20):
+        calls = [call("read", file_path="a.txt", limit=turn * 250 + n + 1) for n in range(250)]
+        desk.server.script = [together(say("I read **on**."), *calls[n : n + 10]) for n in range(0, 250, 10)]
+        editor.start_prompt().result(600)
+        desk.server.requests.clear()
+    editor.close()
+    with chromium() as browser, WebServer(desk) as web:
+        tab = Tab(browser.new_context(), web.url)
+        tab.sessions.locator(".name").first.wait_for()
+        yield "Opening 5,000 calls in the browser, ms", tab.page.evaluate(OPEN_NEWEST)
+        frames = sorted(tab.page.evaluate(SCROLL_UP))
+        yield "A frame while it scrolls, median, ms", median(frames)
+        yield "A frame while it scrolls, 95th percentile, ms", frames[len(frames) * 95 // 100]
+>>>>>>> theirs
 
 
 def main():
@@ -191,7 +240,11 @@ def main():
     options = parser.parse_args()
     given = {"dsh": DSH, "harness": options.harness, "opencode": options.opencode}
     programs, samples = {name: path for name, path in given.items() if path}, defaultdict(lambda: defaultdict(list))
+<<<<<<< ours
     for session in [short_session, chat] * options.rounds + [long_session, large_repository]:
+=======
+    for session in [short_session, chat] * options.rounds + [long_session, browser_thread]:
+>>>>>>> theirs
         for name, program in programs.items():
             with subject_on_a_used_home(name, program) as subject:
                 for figure, value in session(subject, options):

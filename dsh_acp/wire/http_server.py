@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from dsh_acp.errors import UsageError
 
-SHUTDOWN_TIMEOUT = 2  # seconds
+SHUTDOWN_TIMEOUT = 5  # seconds, which is more than a JSON-RPC peer gives its handlers
 
 
 class _Server(uvicorn.Server):

@@ -8,11 +8,12 @@ import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import field
+from functools import partial
 
 from dsh_acp.credentials import installer_environment
 from dsh_acp.home import HOME
 from dsh_acp.host.sessions import HOST
-from dsh_acp.kernel import Config, Context, Registry, plugin
+from dsh_acp.kernel import Config, Context, Registry, plugin, task_group
 from dsh_acp.seams.face import FACES, LAUNCH, Face
 from dsh_acp.seams.web import WEB_PLUGINS, WebPlugin
 from dsh_acp.text.encoding import Json
@@ -59,14 +60,11 @@ async def serve(ctx: Context, config: WebConfig) -> int:
         os.write(output, f"dsh is at {url}#token={secrets.token}\n".encode())
         if config.open and not options.get("no_open"):
             _open_browser(f"{url}#code={secrets.new_code()}")
-        await serve_http(
-            app,
-            listener,
-            launch.interrupted,
-            ws="websockets-sansio",
-            ws_max_size=MAX_MESSAGE,
-            ws_per_message_deflate=False,
-        )
+        settings = {"ws": "websockets-sansio", "ws_max_size": MAX_MESSAGE, "ws_per_message_deflate": False}
+        async with task_group() as tasks:
+            tasks.start_soon(partial(serve_http, app, listener, launch.interrupted, **settings))
+            await launch.interrupted.wait()
+            await ctx[HOST].close_all()  # or the server would wait for the answers to their prompts
     return 0
 
 

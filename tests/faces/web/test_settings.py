@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import signal
 import sys
 import urllib.error
 import urllib.request
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from dsh_acp.replay.script import say
+from dsh_acp.replay.script import call, say
 from support import mcp_server
 from support.commands import eventually
 from support.model_server import KEY, failure
@@ -111,6 +112,17 @@ def test_a_route_needs_the_token_and_our_origin_and_gives_no_key(web):
 def test_bad_input_names_its_cause(web, route, body, cause):
     status, text = post(web, f"api/{route}", body, Authorization=f"Bearer {web.token}")
     assert status == 400 and cause in text
+
+
+def test_an_interrupt_during_a_turn_ends_quietly(desk, start_web, open_tab, capfd):
+    web = start_web()
+    tab = open_tab(web.url)
+    desk.server.script = [call("write", file_path="a.txt", content="alpha\n")]
+    tab.send("Go.")
+    expect(tab.requests).to_be_visible()
+    web.process.send_signal(signal.SIGINT)
+    web.process.wait(30)
+    assert "dsh:" not in capfd.readouterr().err and not (desk.workspace / "a.txt").exists()
 
 
 def test_the_demo_needs_no_key(desk, start_web, open_tab):
