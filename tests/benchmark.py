@@ -5,11 +5,8 @@ python tests/benchmark.py [--steps 1000] [--harness PROGRAM] [--opencode PROGRAM
 
 import argparse
 import json
-<<<<<<< ours
-import subprocess
-=======
 import shutil
->>>>>>> theirs
+import subprocess
 import tempfile
 import threading
 import time
@@ -23,12 +20,8 @@ import psutil
 
 from dsh_acp.testing import call, say, together
 from dsh_acp.text.encoding import to_json
-<<<<<<< ours
-from support.commands import bash, eventually
-=======
 from support.browser import Tab, WebServer, chromium
-from support.commands import eventually
->>>>>>> theirs
+from support.commands import bash, eventually
 from support.editor import Desk, Editor
 from support.model_server import ModelServer
 from support.programs import DSH
@@ -174,7 +167,6 @@ def long_session(subject, options):
     yield "Reopening that session, ms", milliseconds(lambda: again.open(method, sessionId=editor.session))
 
 
-<<<<<<< ours
 def large_repository(subject, options):
     """What the snapshots for /undo add to a command: its turn with them, less the same turn without."""
     if subject.name != "dsh":
@@ -206,7 +198,8 @@ def large_repository(subject, options):
         for _ in range(11):
             yield "`git status` there, ms", milliseconds(lambda: git("status"))
             yield f"Snapshots for a command that {label}, ms", turn(watched, command) - turn(unwatched, "true")
-=======
+
+
 def browser_thread(subject, options):
     """Opens a thread of 5,000 calls that no process holds, in a new tab, and scrolls up by 120 pixels a frame."""
     if subject.name != "dsh" or not shutil.which("chromium"):
@@ -227,7 +220,6 @@ def browser_thread(subject, options):
         frames = sorted(tab.page.evaluate(SCROLL_UP))
         yield "A frame while it scrolls, median, ms", median(frames)
         yield "A frame while it scrolls, 95th percentile, ms", frames[len(frames) * 95 // 100]
->>>>>>> theirs
 
 
 def main():
@@ -240,11 +232,7 @@ def main():
     options = parser.parse_args()
     given = {"dsh": DSH, "harness": options.harness, "opencode": options.opencode}
     programs, samples = {name: path for name, path in given.items() if path}, defaultdict(lambda: defaultdict(list))
-<<<<<<< ours
-    for session in [short_session, chat] * options.rounds + [long_session, large_repository]:
-=======
-    for session in [short_session, chat] * options.rounds + [long_session, browser_thread]:
->>>>>>> theirs
+    for session in [short_session, chat] * options.rounds + [long_session, large_repository, browser_thread]:
         for name, program in programs.items():
             with subject_on_a_used_home(name, program) as subject:
                 for figure, value in session(subject, options):
