@@ -14,6 +14,7 @@ from dsh_acp.session.events import (
     CommandRun,
     HistoryEdited,
     HistoryReplaced,
+    HistoryRewound,
     SettingsChanged,
     SubagentCharged,
     UserMessage,
@@ -115,7 +116,7 @@ class _Readers:
 
     def changed_by(self, event: Event) -> Iterator[Callable[[], Update]]:
         match event.payload:
-            case AssistantMessage() | HistoryEdited() | HistoryReplaced() | SubagentCharged():
+            case AssistantMessage() | HistoryEdited() | HistoryReplaced() | HistoryRewound() | SubagentCharged():
                 yield self.meter
             case UserMessage(source="user") | CommandRun():
                 yield self.heading

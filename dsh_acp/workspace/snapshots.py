@@ -13,6 +13,7 @@ import stat
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,8 +30,11 @@ CONFIG = """\
 [core]
 \trepositoryformatversion = 0
 \tuntrackedCache = true
+\tsplitIndex = true
 \tcompression = 1
 \tlogAllRefUpdates = false
+[splitIndex]
+\tsharedIndexExpire = now
 [status]
 \tshowUntrackedFiles = all
 [index]
@@ -155,6 +159,8 @@ class SnapshotStore:
             self._taken_in = 0
             kept = git.line("for-each-ref", "--format=%(refname)", "refs/kept").split()
             expired = sum(1 for name in kept if int(name.rpartition("/")[2]) < oldest * 1e9)
+            if not kept and self._size() > self._limits.max_store_bytes:
+                git.run("gc", "--quiet", "--prune=now")
             while expired or (kept and self._size() > self._limits.max_store_bytes):
                 count = expired or (len(kept) + 1) // 2
                 git.run("update-ref", "--stdin", stdin="".join(f"delete {name}\n" for name in kept[:count]).encode())
@@ -229,9 +235,10 @@ class SnapshotStore:
             raise GitError(f"the workspace has over {MAX_FILES:,} files that git does not ignore")
         taken, dropped, left_out = [], [], {}
         size = 0
+        is_real = cache(self._is_real_folder)
         for path in paths:
             modes.pop(path, None)
-            found = self._stat(path)
+            found = self._stat(path) if is_real(os.path.dirname(path)) else None
             if found is None:
                 dropped.append(path)
             elif stat.S_ISLNK(found.st_mode):
@@ -255,14 +262,17 @@ class SnapshotStore:
         git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=_joined(paths))
 
     def _stat(self, path: str) -> os.stat_result | None:
-        """Return None unless the path is a file or a link, in a real folder."""
-        whole = os.path.join(self._root, path)
-        folder = os.path.dirname(whole)
+        """Return None unless the path is a file or a link."""
         with suppress(OSError):
-            found = os.lstat(whole)
-            if stat.S_IFMT(found.st_mode) in (stat.S_IFREG, stat.S_IFLNK) and os.path.realpath(folder) == folder:
+            found = os.lstat(f"{self._root}/{path}")
+            if stat.S_IFMT(found.st_mode) in (stat.S_IFREG, stat.S_IFLNK):
                 return found
         return None
+
+    def _is_real_folder(self, path: str) -> bool:
+        """What lay in a folder is gone once a link has taken that folder's place."""
+        folder = os.path.normpath(f"{self._root}/{path}")
+        return os.path.realpath(folder) == folder
 
     def _is_newer(self, path: str, moment: float) -> bool:
         found = self._stat(path)

@@ -8,7 +8,7 @@ from dsh_acp.agent.events import OUTPUT
 from dsh_acp.seams.changes import CHANGES
 from dsh_acp.session.log import Session
 from dsh_acp.testing import call, say
-from support.commands import bash
+from support.commands import bash, eventually
 from support.programs import need
 
 TEXT = "".join(f"line {number}\n" for number in range(20))
@@ -209,3 +209,17 @@ def test_a_store_that_was_deleted_is_made_again(dsh):
     shutil.rmtree(dsh.home / "snapshots")
     chat.play(bash("echo x >b"))
     assert "Removed `b`" in chat.prompt("/undo").text
+
+
+def test_a_command_that_a_kill_cut_short_is_named_and_the_turn_before_stays(desk):
+    editor = desk.open()
+    desk.server.script = [write("good")]
+    editor.prompt()
+    desk.server.script = [bash("touch bad; sleep 60")]
+    editor.start_prompt()
+    eventually((desk.workspace / "bad").exists)
+    editor.close(kill=True)
+    again = desk.connect().open("session/load", sessionId=editor.session)
+    again.prompt("/undo")
+    assert "dsh stopped while a command ran" in again.text()
+    assert (desk.workspace / "good").exists()

@@ -107,3 +107,15 @@ def test_a_subagents_worktree_stays_only_if_it_holds_work(dsh, path):
     assert not (dsh.workspace / "b").exists()
     chat.prompt(re.search(r"/land [\w-]+", turn.results[-1])[0])
     assert (dsh.workspace / "b").read_text() == "x\n"
+
+
+def test_an_editor_asks_for_a_worktree(desk):
+    sh(desk.workspace, f"git init; {GIT} commit --allow-empty -m Start")
+    editor = desk.connect().open(_meta={"dsh": {"worktree": "side"}})
+    desk.server.script = [call("write", file_path="b", content="x\n")]
+    editor.prompt()
+    listed = editor.request("session/list", cwd=str(desk.workspace))["sessions"]
+    assert [each["sessionId"] for each in listed] == [editor.session]
+    assert not (desk.workspace / "b").exists()
+    editor.prompt("/land")
+    assert (desk.workspace / "b").read_text() == "x\n"

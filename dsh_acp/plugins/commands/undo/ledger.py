@@ -88,6 +88,7 @@ class Ledger:
         self.undos: list[list[Record]] = []  # the newest is last
         self._turn = Turn(0)
         self._asked = 0
+        self._began_in: dict[str, Turn] = {}  # by call; a subagent's command may end in a later turn
         self._undoing: Turn | None = None  # the turn whose command made the newest undo
         self._records: dict[tuple[int, str], tuple[Turn, Record]] = {}
 
@@ -110,6 +111,7 @@ class Ledger:
             case FileChanged() as change:
                 self._add(Record(event.seq, change.id, change.file, change.path, change))
             case CommandWatched(id=call):
+                self._began_in[call] = turn
                 turn.running.add(call)
                 turn.ran_commands = True
             case CommandChanged() as changed:
@@ -137,7 +139,7 @@ class Ledger:
 
     def _add_command(self, seq: int, changed: CommandChanged) -> None:
         turn = self._turn
-        turn.running.discard(changed.id)
+        self._began_in.pop(changed.id, turn).running.discard(changed.id)
         turn.ran_commands = True
         for name, before, after in changed.files:
             file = posixpath.join(changed.root, name)
