@@ -3,6 +3,7 @@
 /** @import { Json, Request } from "./types" */
 /** @import { Rpc } from "./rpc.js" */
 import { messageOf } from "./dom.js";
+import { CLOSED, RpcError } from "./rpc.js";
 import { Session } from "./session.js";
 
 const CAPABILITIES = { elicitation: { form: {} }, _meta: { dsh: { view: true } } };
@@ -11,6 +12,9 @@ export class Agent extends EventTarget {
   /** @type {Map<string, Session>} */
   sessions = new Map();
   connected = false;
+  #losses = 0;
+  /** @type {WeakMap<Session, string[] | undefined>} The other folders that each was opened with. */
+  #directories = new WeakMap();
 
   /** @param {Rpc} rpc */
   constructor(rpc) {
@@ -31,13 +35,18 @@ export class Agent extends EventTarget {
       protocolVersion: 1,
       clientCapabilities: { ...CAPABILITIES, ...capabilities },
     });
-    for (const session of this.sessions.values()) await this.#reload(session);
+    const losses = this.#losses;
+    for (const session of this.sessions.values()) {
+      await this.#reload(session);
+      if (this.#losses !== losses) throw new RpcError(CLOSED, "The connection to dsh was lost.");
+    }
     this.connected = true;
     this.dispatchEvent(new Event("connection"));
   }
 
   disconnected() {
     this.connected = false;
+    this.#losses++;
     this.rpc.disconnected();
     this.dispatchEvent(new Event("connection"));
   }
@@ -48,7 +57,9 @@ export class Agent extends EventTarget {
    */
   async open(method, params) {
     const opened = await this.rpc.request(method, { mcpServers: [], ...params });
-    return /** @type {Session} */ (this.sessions.get(opened.sessionId ?? params.sessionId));
+    const session = /** @type {Session} */ (this.sessions.get(opened.sessionId ?? params.sessionId));
+    this.#directories.set(session, params.additionalDirectories);
+    return session;
   }
 
   /**
@@ -94,7 +105,8 @@ export class Agent extends EventTarget {
 
   /** @param {Session} session */
   async #reload(session) {
-    const params = { sessionId: session.id, cwd: session.state.cwd, mcpServers: [] };
+    const additionalDirectories = this.#directories.get(session);
+    const params = { sessionId: session.id, cwd: session.state.cwd, additionalDirectories, mcpServers: [] };
     // One that had no prompt was never stored, so it is made again under its name.
     const unused = !session.items.size;
     const named = { ...params, _meta: { dsh: { sessionId: session.id } } };
@@ -113,6 +125,7 @@ export class Agent extends EventTarget {
       title: toolCall.title,
       detail: texts.map((/** @type {Json} */ each) => each.content.text).join("\n\n"),
       diffs: toolCall._meta.dsh.diffs,
+      changes: toolCall.content.filter((/** @type {Json} */ each) => each.type === "diff"),
       always: options.find((/** @type {Json} */ option) => option.kind === "allow_always")?.name,
       answer: (optionId, reason) => respond({ outcome: { outcome: "selected", optionId }, _meta: { dsh: { reason } } }),
     }));
@@ -147,6 +160,10 @@ export class Agent extends EventTarget {
     return new Promise((resolve) => {
       if (!session) return; // it is being left, and dsh will ask the next
       const request = make(settle);
+      if (request.type === "approval" && session.wasAllowed(request)) {
+        request.answer("once");
+        return;
+      }
       /** @param {Json} result */
       function settle(result) {
         if (!session) return;

@@ -2,7 +2,7 @@
 
 /** @import { CallItem } from "./types" */
 /** @import { Context, View } from "./thread.js" */
-import { drawCounts, drawDiff, shortPath } from "./diff.js";
+import { drawCounts, drawFiles } from "./diff.js";
 import { button, fill, h } from "./dom.js";
 import { drawPage } from "./page.js";
 
@@ -74,12 +74,9 @@ function bodyOf(call, { session, surroundings, markdown }) {
     path &&
     surroundings.openFile &&
     button("Open the file", () => surroundings.openFile?.(path, call.line), { class: "quiet" });
-  const severalFiles = new Set(call.diffs.map((diff) => diff.path)).size > 1;
-  if (call.diffs.length) {
-    const name = (/** @type {string} */ path) =>
-      severalFiles && h("div", { class: "muted" }, shortPath(path, session.state.cwd));
-    return [...call.diffs.flatMap((diff) => [name(diff.path), drawDiff(diff)]), open];
-  }
+  // Of a change that was not made, only the lines in the call's arguments are known.
+  const offered = call.status === "completed" ? surroundings : { ...surroundings, openDiff: undefined };
+  if (call.diffs.length) return [...drawFiles(call.id, call.diffs, { session, surroundings: offered }), open];
   if (call.markdown) return [markdown.element(call.markdown)];
   if (call.kind === "think" && call.status === "completed")
     return [markdown.element(String(call.arguments.prompt ?? ""))];

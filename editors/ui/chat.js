@@ -3,6 +3,7 @@
 /** @import { Agent } from "./agent.js" */
 /** @import { Session } from "./session.js" */
 /** @import { Surroundings } from "./types" */
+import { mentionOf } from "./attached.js";
 import { Composer } from "./composer.js";
 import { button, fill, h } from "./dom.js";
 import { Markdown } from "./markdown.js";
@@ -13,6 +14,7 @@ export class Chat {
   #ended = new AbortController();
   #notices = h("div", { class: "notices", role: "status" });
   #working = h("div", { class: "working muted" }, "Working…");
+  #agent;
 
   /**
    * @param {Agent} agent
@@ -24,6 +26,7 @@ export class Chat {
     const markdown = new Markdown(agent.rpc, Boolean(surroundings.openFile));
     const edit = (/** @type {string} */ text) => this.composer.insert(text);
     const context = { agent, session, surroundings, markdown, edit, signal };
+    this.#agent = agent;
     this.session = session;
     this.thread = new Thread(context);
     this.requests = new Requests(context);
@@ -42,13 +45,22 @@ export class Chat {
     this.element.addEventListener("click", (event) => followLink(event, context));
     this.element.addEventListener("dragover", (event) => event.preventDefault());
     this.element.addEventListener("drop", (event) => {
-      if (!event.dataTransfer?.files.length) return;
+      const data = event.dataTransfer;
+      const paths = (data && surroundings.droppedPaths?.(data)) ?? [];
+      if (paths.length) this.composer.attachments.add(...paths.map(mentionOf));
+      else if (data?.files.length) void this.composer.attach([...data.files]);
+      else return;
       event.preventDefault();
-      void this.composer.attach([...event.dataTransfer.files]);
     });
     for (const change of ["state", "reset", "requests"])
       session.addEventListener(change, () => this.#draw(), { signal });
+    agent.addEventListener("connection", () => this.#draw(), { signal });
     this.#draw();
+  }
+
+  /** Ends when the view is closed. */
+  get closed() {
+    return this.#ended.signal;
   }
 
   close() {
@@ -58,7 +70,7 @@ export class Chat {
 
   #draw() {
     const { session } = this;
-    this.#working.hidden = !session.state.running || session.requests.length > 0;
+    this.#working.hidden = !this.#agent.connected || !session.state.running || session.requests.length > 0;
     const notices = session.notices.map((notice) => {
       const dismiss = () => {
         session.notices = session.notices.filter((each) => each !== notice);

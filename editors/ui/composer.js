@@ -2,7 +2,8 @@
 
 /** @import { Requests } from "./requests.js" */
 /** @import { Context } from "./thread.js" */
-import { Attachments, mentionOf, readAttached } from "./attachments.js";
+import { mentionOf, readAttached } from "./attached.js";
+import { Attachments } from "./attachments.js";
 import { button, fill, h, messageOf, money } from "./dom.js";
 import { Suggestions } from "./suggestions.js";
 
@@ -10,6 +11,7 @@ export class Composer {
   box = h("textarea", { rows: 1, "aria-label": "Prompt" });
   attachments = new Attachments();
   #pickers = h("span", { class: "pickers" });
+  #grants = h("div", { class: "grants", role: "group", "aria-label": "Allowed for this session" });
   #meter = h("span", { class: "muted meter" });
   #send = button("Send", () => this.#submit(), { class: "primary" });
   #stop = button("Stop", () => this.#cancel(), { title: "Esc" });
@@ -55,6 +57,7 @@ export class Composer {
       this.attachments.element,
       this.box,
       controls,
+      this.#grants,
     );
 
     this.box.value = surroundings.drafts.get(session.id);
@@ -124,7 +127,8 @@ export class Composer {
       return;
     }
     const { own, standing } = this.attachments.take();
-    const blocks = [...standing, ...own].map(({ block }) => block);
+    const isCommand = /^\/[\w:-]+(\s|$)/.test(text);
+    const blocks = (isCommand ? own : [...standing, ...own]).map(({ block }) => block);
     if (!(await agent.prompt(session, text ? [{ type: "text", text }, ...blocks] : blocks))) {
       this.insert(text);
       this.attachments.add(...own);
@@ -145,12 +149,25 @@ export class Composer {
     this.box.placeholder = asked ? "Type your answer" : usual;
     this.#send.textContent = asked ? "Answer" : "Send";
     this.#send.disabled = !agent.connected;
-    this.#stop.hidden = !running;
+    this.#stop.hidden = !running || !agent.connected;
     const share = `${Math.round((100 * meter.used) / meter.size)}% of the window`;
     const cost = meter.cost === null ? "cost unknown" : money(meter.cost, meter.currency);
     this.#meter.textContent = meter.used ? `${share} · ${cost}` : "";
     this.#meter.title = `${meter.used.toLocaleString("en")} of ${meter.size.toLocaleString("en")} tokens`;
-    if (options !== this.#drawnOptions) this.#drawPickers();
+    if (options === this.#drawnOptions) return;
+    this.#drawPickers();
+    this.#drawGrants();
+  }
+
+  #drawGrants() {
+    const { agent, session } = this.#context;
+    const chips = (session.state.options.grants ?? []).map(({ value, name }) => {
+      const label = name.replaceAll("`", "");
+      const revoke = () => agent.call(session, "session/set_config_option", { configId: "revoke", value });
+      const attributes = { class: "quiet", "aria-label": `Ask again for ${label}`, title: "Ask again" };
+      return h("span", { class: "chip" }, label, button("×", revoke, attributes));
+    });
+    fill(this.#grants, chips.length > 0 && h("span", {}, "Allowed: "), chips);
   }
 
   #drawPickers() {

@@ -1,11 +1,27 @@
 // Draws a change to a file.
 
 /** @import { Diff } from "./types" */
+/** @import { Context } from "./thread.js" */
 import { button, h } from "./dom.js";
 
 const FOLDED_LINES = 400;
 /** @type {Record<string, string>} */
 const CLASSES = { "+": "added", "-": "removed", "@": "hunk" };
+
+/**
+ * Draws the files of one call. Each is named where there are several, and offers the diff editor where there is one.
+ * @param {string} callId
+ * @param {Diff[]} diffs
+ * @param {Pick<Context, "session" | "surroundings">} context
+ */
+export function drawFiles(callId, diffs, { session, surroundings: { openDiff } }) {
+  const severalFiles = new Set(diffs.map((diff) => diff.path)).size > 1;
+  return diffs.flatMap((diff) => {
+    const name = severalFiles && h("span", {}, shortPath(diff.path, session.state.cwd), " ", drawCounts([diff]));
+    const open = openDiff && button("Open the diff", () => openDiff(callId, diff.path), { class: "quiet" });
+    return [(name || open) && h("div", { class: "file muted" }, name, open), drawDiff(diff)];
+  });
+}
 
 /** @param {Diff} diff */
 export function drawDiff(diff) {

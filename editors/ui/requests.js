@@ -2,7 +2,7 @@
 
 /** @import { Approval, Question, Request } from "./types" */
 /** @import { Context } from "./thread.js" */
-import { drawCounts, drawDiff, shortPath } from "./diff.js";
+import { drawCounts, drawDiff, drawFiles } from "./diff.js";
 import { button, fill, h } from "./dom.js";
 
 const UNSEEN = 500; // milliseconds in which a click or a key cannot be meant for a request that has just appeared
@@ -13,6 +13,7 @@ export class Requests {
   #shown;
   #card = h("div");
   #others = h("div", { class: "others" });
+  #allowAll = h("button");
   #settled = false;
   #context;
 
@@ -37,21 +38,32 @@ export class Requests {
   }
 
   #draw() {
-    const [first, ...others] = this.#context.session.requests;
+    const [first] = this.#context.session.requests;
     this.element.hidden = !first;
     if (first !== this.#shown) this.#drawCard(first);
-    const approvals = [first, ...others].filter((request) => request?.type === "approval");
-    const acceptAll = () => {
-      for (const approval of this.#settled ? approvals : []) approval.answer("once");
+    this.#drawOthers();
+  }
+
+  /** Lists what else waits. dsh asks about a step's edits one by one, so those that are still to come are listed too. */
+  #drawOthers() {
+    const { session } = this.#context;
+    const upcoming = this.#shown?.type === "approval" ? session.upcomingEdits : [];
+    const approvals = session.requests.filter((request) => request.type === "approval");
+    const allowAll = () => {
+      if (!this.#settled) return;
+      for (const call of upcoming) session.allowedAhead.add(call.id);
+      for (const approval of approvals) approval.answer("once");
     };
-    const titles = others.map((request) => h("li", {}, request.type === "approval" ? request.title : request.text));
-    this.#others.hidden = !others.length;
-    fill(
-      this.#others,
-      "Also waiting:",
-      h("ul", {}, titles),
-      approvals.length > 1 && button(`Allow all ${approvals.length}`, acceptAll),
-    );
+    const rows = [...session.requests.slice(1), ...upcoming].map((waiting) => {
+      if (waiting.type === "question") return h("li", {}, waiting.text);
+      if (!waiting.diffs.length) return h("li", {}, waiting.title);
+      const summary = h("summary", {}, waiting.title, " ", drawCounts(waiting.diffs));
+      return h("li", {}, h("details", {}, summary, waiting.diffs.map(drawDiff)));
+    });
+    const count = approvals.length + upcoming.length;
+    this.#allowAll = button(`Allow all ${count}`, allowAll, { hidden: count < 2, disabled: !this.#settled });
+    this.#others.hidden = !rows.length;
+    fill(this.#others, "Also waiting:", h("ul", {}, rows), this.#allowAll);
   }
 
   /** @param {Request | undefined} request */
@@ -63,8 +75,10 @@ export class Requests {
     if (request?.type === "approval") fill(this.#card, this.#approval(request, controls), controls);
     else fill(this.#card, request && [this.#question(request, controls), controls]);
     setTimeout(() => {
+      if (this.#shown !== request) return;
+      this.#settled = true;
       controls.disabled = false;
-      if (this.#shown === request) this.#settled = true;
+      this.#allowAll.disabled = false;
     }, UNSEEN);
     if (hadFocus) this.#context.edit("");
   }
@@ -74,7 +88,7 @@ export class Requests {
    * @param {HTMLElement} controls
    */
   #approval(approval, controls) {
-    const { session, markdown } = this.#context;
+    const { markdown } = this.#context;
     const reason = h("input", { placeholder: "Or say what to do instead", "aria-label": "Reason for rejecting" });
     const reject = () => approval.answer("rejected", reason.value.trim());
     reason.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && reject());
@@ -85,11 +99,7 @@ export class Requests {
       button("Reject", reject),
       reason,
     );
-    const named = approval.diffs.length > 1;
-    const diffs = approval.diffs.flatMap((diff) => [
-      named && h("div", { class: "muted" }, shortPath(diff.path, session.state.cwd), " ", drawCounts([diff])),
-      drawDiff(diff),
-    ]);
+    const diffs = drawFiles(approval.callId, approval.diffs, this.#context);
     const repeated = !approval.diffs.length && approval.detail.includes(approval.title);
     return h(
       "div",

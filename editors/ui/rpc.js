@@ -1,8 +1,10 @@
 // One end of a JSON-RPC connection, on any transport.
 
 /** @import { Json } from "./types" */
+import { messageOf } from "./dom.js";
 
 export const CLOSED = -1; // the code of a request whose connection was lost
+const INTERNAL_ERROR = -32603;
 
 export class RpcError extends Error {
   /**
@@ -45,6 +47,19 @@ export class Rpc {
     });
   }
 
+  /**
+   * @param {string} method
+   * @param {Json} params
+   */
+  notify(method, params) {
+    this.#send({ method, params });
+  }
+
+  /** @param {Record<string, (params: Json, cancelled: AbortSignal) => unknown>} handlers By method. */
+  serve(handlers) {
+    for (const [method, handler] of Object.entries(handlers)) this.handlers.set(method, handler);
+  }
+
   /** @param {Json} message */
   receive(message) {
     if (message.method === "$/cancel_request") {
@@ -80,8 +95,13 @@ export class Rpc {
       return;
     }
     this.#serving.set(id, serving);
-    const result = await handler(params, serving.signal);
+    let answer;
+    try {
+      answer = { result: (await handler(params, serving.signal)) ?? null };
+    } catch (error) {
+      answer = { error: { code: error instanceof RpcError ? error.code : INTERNAL_ERROR, message: messageOf(error) } };
+    }
     if (this.#serving.get(id) === serving) this.#serving.delete(id);
-    if (!serving.signal.aborted) this.#send({ id, result });
+    if (!serving.signal.aborted) this.#send({ id, ...answer });
   }
 }

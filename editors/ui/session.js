@@ -1,6 +1,6 @@
 // Holds what dsh has shown of one session. All turn logic is dsh's: this only applies its updates.
 
-/** @import { Item, Notice, Request, Snapshot, Update } from "./types" */
+/** @import { Approval, Item, Notice, Request, Snapshot, Update } from "./types" */
 
 const OUTPUT_TAIL = 8000; // characters
 const MAX_NOTICES = 3;
@@ -14,6 +14,8 @@ export class Session extends EventTarget {
   notices = [];
   /** How many prompts from here dsh has accepted. */
   accepted = 0;
+  /** @type {Set<string>} The calls that the user allowed before dsh came to ask about them. */
+  allowedAhead = new Set();
 
   /** @param {Snapshot} snapshot */
   constructor(snapshot) {
@@ -70,6 +72,22 @@ export class Session extends EventTarget {
     this.changed("state");
   }
 
+  /** The edits that dsh will come to after those that it asks about now. */
+  get upcomingEdits() {
+    const asked = new Set(this.requests.map((request) => request.callId));
+    return [...this.items.values()]
+      .filter((item) => item.type === "CallItem")
+      .filter((call) => call.state === "waiting" && call.diffs.length > 0 && !asked.has(call.id));
+  }
+
+  /**
+   * An approval with a warning, such as of a file outside the workspace, is always shown.
+   * @param {Approval} approval
+   */
+  wasAllowed(approval) {
+    return this.allowedAhead.delete(approval.callId) && !approval.detail;
+  }
+
   /** @param {string} text */
   fail(text) {
     this.apply({ type: "Notice", text, severity: "error" });
@@ -91,6 +109,7 @@ export class Session extends EventTarget {
     this.changed("item", item.id);
     if (isNew && item.type === "EndItem" && item.session === this.id) {
       this.state.running = false;
+      this.allowedAhead.clear();
       this.changed("state");
     }
   }

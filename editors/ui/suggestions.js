@@ -1,7 +1,7 @@
 // Completes `/commands` and `@files` in the prompt box.
 
 /** @import { Context } from "./thread.js" */
-import { fill, h } from "./dom.js";
+import { baseName, fill, h } from "./dom.js";
 
 /** @typedef {{ label: string, detail: string, text: string, start: number, path?: string }} Suggestion */
 
@@ -61,7 +61,7 @@ export class Suggestions {
   }
 
   async #find() {
-    const { agent, session } = this.#context;
+    const { session, surroundings } = this.#context;
     const typed = () => this.#box.value.slice(0, this.#box.selectionStart);
     const before = typed();
     const mention = before.slice(-300).match(/(?:^|\s)@(\S*)$/);
@@ -79,19 +79,35 @@ export class Suggestions {
     } else if (mention) {
       const query = mention[1] ?? "";
       const start = before.length - query.length - 1;
-      /** @type {{ paths: string[] } | undefined} */
-      const found = await agent.call(session, "_dsh/files", { cwd: session.state.cwd, query });
-      if (typed() !== before) return;
-      this.#show((found?.paths ?? []).map((path) => ({ label: path, detail: "", text: `@${path} `, start, path })));
+      const folders = new Set([session.state.cwd, ...(surroundings.folders?.() ?? [])]);
+      const found = await Promise.all([...folders].map((folder) => this.#filesIn(folder, query, start)));
+      if (typed() === before) this.#show(found.flat());
     } else {
       this.close();
     }
   }
 
+  /**
+   * @param {string} folder
+   * @param {string} query
+   * @param {number} start
+   * @returns {Promise<Suggestion[]>}
+   */
+  async #filesIn(folder, query, start) {
+    const { agent, session } = this.#context;
+    /** @type {{ paths: string[] } | undefined} */
+    const found = await agent.call(session, "_dsh/files", { cwd: folder, query });
+    const isOwn = folder === session.state.cwd;
+    return (found?.paths ?? []).map((label) => {
+      const path = `${folder}/${label}`;
+      return { label, detail: isOwn ? "" : baseName(folder), text: `@${isOwn ? label : path} `, start, path };
+    });
+  }
+
   /** @param {Suggestion} suggestion */
   #choose({ text, start, path }) {
     this.#box.setRangeText(text, start, this.#box.selectionStart, "end");
-    if (path) this.#onFile(`${this.#context.session.state.cwd}/${path}`);
+    if (path) this.#onFile(path);
     this.#box.dispatchEvent(new Event("input"));
   }
 

@@ -11,6 +11,13 @@ export interface Diff {
   unified: string;
 }
 
+/** A change with its whole texts, for a diff editor. */
+export interface Change {
+  path: string;
+  oldText: string | null;
+  newText: string;
+}
+
 interface Placed {
   id: string;
   session: string;
@@ -82,6 +89,7 @@ export interface Option {
 export interface Options {
   type: "Options";
   options: Option[];
+  grants?: { value: string; name: string }[];
 }
 export interface Heading {
   type: "Heading";
@@ -135,6 +143,7 @@ export interface Approval {
   title: string;
   detail: string;
   diffs: Diff[];
+  changes: Change[];
   always: string | undefined;
   answer(decision: "once" | "always" | "rejected", reason?: string): void;
 }
@@ -163,6 +172,12 @@ export interface Surroundings {
   openLink(url: string): void;
   /** Without it, paths are plain text. */
   openFile?(path: string, line: number | null): void;
+  /** Opens one file of a call in a diff editor. */
+  openDiff?(callId: string, path: string): void;
+  /** The folders in which `@` finds files, beside the session's own. */
+  folders?(): string[];
+  /** Reads the files that a drop names, as an editor's tabs do. */
+  droppedPaths?(data: DataTransfer): string[];
   /** The address of the frame that runs the agent's pages. Without it, they are not shown. */
   frameUrl?: string;
   /** Shows a page beside the thread. */

@@ -1,7 +1,9 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
+import zipfile
 import sys
 
 import pytest
@@ -131,11 +133,19 @@ def test_in_a_terminal_it_asks(desk, settings, typed, status):
     assert settings.exists() == (status == 0)
 
 
-def test_vs_code_without_npm(desk, user):
-    (desk.root / "bin/code").write_text("#!/bin/sh\n")
+def test_vs_code_needs_no_node_and_is_installed_again_only_if_it_changed(desk, user):
+    package = desk.root / "installed.vsix"
+    listed = f"echo dsh-acp.dsh@{__version__}"
+    (desk.root / "bin/code").write_text(f'#!/bin/sh\n[ $1 = --list-extensions ] && {listed} || /bin/cp "$2" {package}')
     (desk.root / "bin/code").chmod(0o755)
-    done = desk.run("setup", "vscode")
-    assert done.returncode == 2 and "Install Node.js" in done.stderr
+    assert not shutil.which("node", path=desk.env["PATH"])
+    assert desk.run("setup", "vscode").returncode == 0
+    with zipfile.ZipFile(package) as archive:
+        main = json.loads(archive.read("extension/package.json"))["main"]
+        assert {f"extension/{main}", "extension/ui/chat.js", "extension.vsixmanifest"} <= set(archive.namelist())
+    package.unlink()
+    assert desk.run("setup", "vscode").returncode == 0
+    assert not package.exists()
 
 
 def test_what_the_doctor_is_told(desk, user, settings, monkeypatch):
@@ -158,7 +168,7 @@ def test_the_editors_files_have_our_version_and_name_no_host(pytestconfig):
     manifest = json.loads((editors / "zed/dsh-acp/agent.json").read_text())
     assert manifest["version"] == json.loads((editors / "vscode/package.json").read_text())["version"] == __version__
     assert manifest["distribution"]["uvx"]["package"] == f"dsh-acp=={__version__}"
-    assert "://" not in (editors / "vscode/package-lock.json").read_text()
+    assert "://" not in (editors / "package-lock.json").read_text()
 
 
 TEXT = st.text('ab/*",:{}[]\\\n é', max_size=4)

@@ -4,17 +4,20 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import threading
 from pathlib import Path
+from urllib.parse import quote
 
 import psutil
 import pytest
+from playwright.sync_api import expect
 
 from dsh_acp.replay.script import call, say, together
-from dsh_acp.seams.llm import Reply
-from support.commands import eventually
+from support.browser import chromium
+from support.commands import bash, eventually
 from support.model_server import KEY, chunk, failure, stream
 from support.programs import need
 
@@ -42,48 +45,58 @@ SETTINGS = {
     "editor.minimap.enabled": False,
     "breadcrumbs.enabled": False,
     "window.autoDetectColorScheme": True,
+    "terminal.integrated.gpuAcceleration": "off",
 }
 FLAGS = "--auth none --bind-addr 127.0.0.1:0 --disable-telemetry --disable-update-check --disable-workspace-trust"
-OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
 class Window:
-    def __init__(self, desk, page, url):
-        from playwright.sync_api import expect
-
-        self.desk, self.page, self.url, self.expect = desk, page, url, expect
+    def __init__(self, desk, page, url, server):
+        self.desk = desk
+        self.page = page
+        self.url = url
+        self.server = server
         self.chat = page.frame_locator("iframe.webview").frame_locator("#active-frame")
+        self.box = self.chat.get_by_label("Prompt", exact=True)
+        self.thread = self.chat.get_by_role("log")
+        self.chips = self.chat.locator(".attachments .chip")
         self.diff = page.locator(".monaco-diff-editor")
         self.editor = page.locator('.monaco-editor[data-uri^="vscode-remote"]')
-        expect.set_options(timeout=30_000)
 
-    def start(self, *files):
-        self.page.goto(f"{self.url}?folder={self.desk.workspace}")
+    def start(self, *files, query=None):
+        self.page.goto(f"{self.url}?{query or f'folder={self.desk.workspace}'}")
         self.page.locator(".activitybar").get_by_role("tab", name="dsh").wait_for(timeout=90_000)
         for name in files:
             self.page.get_by_role("treeitem", name=name).dblclick()
-            self.page.locator(f'.monaco-editor[data-uri$="{name}"]').wait_for()
+            self.page.locator(f'.monaco-editor[data-uri$="{quote(name)}"]').wait_for()
         self.command("dsh: Open Chat")
-        self.chat.locator("#picker-mode, .error").wait_for()
+        self.chat.locator("select[name=mode], .banner p").wait_for()
 
     def command(self, name):
+        self.page.locator(".part.statusbar").click(position={"x": 500, "y": 10})  # a webview passes keys on late
         self.page.keyboard.press("F1")
         self.page.locator(".quick-input-box input").fill(f">{name}")
         self.choose(name)
 
+    def row(self, label):
+        return self.page.locator(".quick-input-list .monaco-list-row", has_text=label).first
+
     def choose(self, label):
-        self.page.locator(".quick-input-list .monaco-list-row", has_text=label).first.click()
+        self.row(label).click()
 
     def prompt(self, text, *script):
         self.desk.server.script = list(script)
-        self.chat.locator("#prompt").fill(text)
-        self.chat.locator("#prompt").press("Enter")
+        self.box.fill(text)
+        self.box.press("Enter")
+
+    def button(self, label):
+        return self.chat.get_by_role("button", name=label, exact=True)
 
     def press(self, label):
-        self.chat.get_by_role("button", name=label, exact=True).click()
+        self.button(label).last.click()
 
     def shows(self, text):
-        self.expect(self.chat.locator("#thread")).to_contain_text(text)
+        expect(self.thread).to_contain_text(text)
 
     def type_at_end(self, text):
         self.editor.click()
@@ -91,14 +104,12 @@ class Window:
         self.page.keyboard.type(text)
         self.page.locator(".tab.dirty").wait_for()
 
+    def kill_dsh(self):
+        (dsh,) = [each for each in self.server.children(recursive=True) if "--profile" in each.cmdline()]
+        dsh.kill()
+
     def photograph(self, name):
         if folder := os.environ.get("DSH_TEST_SCREENSHOTS"):
-            sash = self.page.locator(".part.sidebar").bounding_box()
-            self.page.mouse.move(sash["x"] + sash["width"], 300)
-            self.page.mouse.down()
-            self.page.mouse.move(430, 300, steps=3)
-            self.page.mouse.up()
-            self.page.mouse.move(900, 500)
             for scheme in ("light", "dark"):
                 self.page.emulate_media(color_scheme=scheme)
                 self.page.wait_for_timeout(2000)
@@ -107,34 +118,28 @@ class Window:
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=need("chromium"), args=OFFLINE)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="module")
 def command(tmp_path_factory):
-    """code-server with one folder of extensions for all tests, so that only the first builds ours."""
-    need("npm")
+    """code-server as on a machine with no Node: like VS Code, it brings its own."""
     folder = tmp_path_factory.mktemp("code-server")
     real = Path(need("code-server"))
     start = shlex.join([str(real), "--extensions-dir", str(folder / "extensions")])
-    own_node = shlex.quote(str(real.parent))  # conda-forge's script takes the first `node`, and needs its own
-    (folder / "code-server").write_text(f'#!/bin/sh\nPATH={own_node}:$PATH exec {start} "$@"\n')
+    own_node = shlex.quote(str(real.parent))  # conda-forge's script takes the first `node`
+    (folder / "code-server").write_text(f'#!/bin/sh\nPATH={own_node}:/usr/bin:/bin:$PATH exec {start} "$@"\n')
     (folder / "code-server").chmod(0o755)
     return folder / "code-server"
 
 
 @pytest.fixture
 def window(desk, browser, command, request):
-    desk.env |= {"PATH": f"{command.parent}:{desk.env['PATH']}", "EXTENSIONS_GALLERY": "{}"}
-    npm = {"npm_config_userconfig": str(Path.home() / ".npmrc"), "npm_config_cache": str(Path.home() / ".npm")}
-    npm |= {name: value for name, value in os.environ.items() if re.match("(?i)npm_|node_|https?_proxy", name)}
-    plain, desk.env = desk.env, desk.env | npm
+    no_node = [each for each in desk.env["PATH"].split(":") if not shutil.which("node", path=each)]
+    desk.env |= {"PATH": ":".join([str(command.parent), *no_node]), "EXTENSIONS_GALLERY": "{}"}
     done = desk.run("setup", "vscode")
     assert done.returncode == 0, done.stderr
-    desk.env = plain
     settings = desk.root / "user/.local/share/code-server/User/settings.json"
     settings.parent.mkdir(exist_ok=True)
     settings.write_text(json.dumps(SETTINGS))
@@ -144,11 +149,11 @@ def window(desk, browser, command, request):
     log = desk.root / "code-server.log"
     with log.open("w") as output:
         server = subprocess.Popen([command, *FLAGS.split()], env=env, stdout=output, start_new_session=True)
-    context = browser.new_context(viewport={"width": 1000, "height": 560}, color_scheme="dark")
+    size = {"width": 1100, "height": 680}
+    context = browser.new_context(viewport=size, color_scheme="dark", permissions=["clipboard-read", "clipboard-write"])
     try:
         url = eventually(lambda: re.search(r"http://127.0.0.1:\d+/", log.read_text()), 60)[0]
-        window = Window(desk, context.new_page(), url)
-        window.server = psutil.Process(server.pid)
+        window = Window(desk, context.new_page(), url, psutil.Process(server.pid))
         yield window
         window.page.screenshot(path=desk.root / "last.png")
     finally:
@@ -161,185 +166,239 @@ def sent(desk):
     return json.dumps(desk.server.last.body["messages"])
 
 
-def test_an_accepted_edit_keeps_the_typing_and_is_one_step_of_undo(desk, window):
+def test_an_edit_keeps_the_typing_and_the_keyboard_and_is_one_step_of_undo(desk, window):
     file = desk.file("prices.py", "\ufeff" + PRICES.replace("\n", "\r\n"))
+    typing = threading.Event()
     window.start("prices.py")
+    window.prompt("Fix the discount.", lambda _: typing.wait(30) and READ, EDIT, say("Fixed."))
     window.type_at_end("# typed before")
-    window.prompt("Fix the discount.", READ, EDIT, say("Fixed."))
-    window.expect(window.diff).to_contain_text("/ 100")
-    assert "# typed before" in sent(desk) and b"typed" not in file.read_bytes()
+    typing.set()
+    expect(window.diff).to_contain_text("/ 100")
+    assert "# typed" in sent(desk) and b"typed" not in file.read_bytes()
 
-    window.page.get_by_role("tab", name=re.compile(r"^prices\.py(?! \()")).click()
-    window.editor.click()
     window.page.keyboard.press("Control+Home")
     window.page.keyboard.type("# typed meanwhile\n")
-    window.press("Diff")
-    window.page.get_by_role("button", name="Accept Edit").click()
+    window.press("Open the diff")
+    window.page.get_by_role("button", name="Accept Edit").first.click()
     window.shows("Fixed.")
     assert file.read_bytes().decode() == f"\ufeff# typed meanwhile\n{FIXED}# typed before".replace("\n", "\r\n")
-    window.expect(window.diff).to_have_count(0)
-    window.expect(window.page.locator(".activitybar .badge:visible")).to_have_count(0)
+    expect(window.diff).to_have_count(0)
+    expect(window.page.locator(".activitybar .badge:visible")).to_have_count(0)
 
     window.editor.click()
     window.page.keyboard.press("Control+z")
-    window.expect(window.editor).to_contain_text(re.compile(r"meanwhile.*-\sdiscount#\styped\sbefore"))
+    expect(window.editor).to_contain_text(re.compile(r"meanwhile.*-\sdiscount#\styped\sbefore"))
+
+    # Typing on the line under review wins, and the call says so and keeps its diff.
+    window.prompt("Again.", READ, EDIT, say("Left alone."))
+    expect(window.button("Allow")).to_be_enabled()
+    window.page.get_by_role("tab", name=re.compile(r"^prices\.py(?! \()")).click()
+    window.editor.click()
+    for key in ("Control+End", "ArrowUp", "End", "Backspace"):
+        window.page.keyboard.press(key)
+    window.press("Allow")
+    window.shows("The file was changed meanwhile, so nothing was written.")
+    expect(window.thread.locator(".declined .added")).to_contain_text("/ 100")
+
+    # A document with no typing in it does not hide what a command changed.
+    window.editor.click()
+    window.page.keyboard.press("Control+s")
+    expect(window.page.locator(".tab.dirty")).to_have_count(0)
+    window.chat.locator("select[name=mode]").select_option("danger-full-access")
+    rename = call("edit", file_path="prices.py", old_string="total", new_string="due")
+    window.prompt("Rename.", bash("echo ' appended' >> prices.py"), READ, rename, say("Renamed."))
+    window.shows("Renamed.")
+    assert re.search(r"def due.*before appended", file.read_text(), re.DOTALL)
+    expect(window.editor).to_contain_text(re.compile("due.*appended"))
+    window.press("Open the diff")
+    expect(window.page.get_by_role("tab", name="prices.py (changed by dsh)")).to_be_visible()
 
 
-def test_rejecting_creating_and_files_that_are_not_open(desk, window):
+def test_the_diff_editor_rejects_and_accepts_one_file_at_a_time(desk, window):
     file = desk.file("prices.py", PRICES)
     window.start()
     desk.server.script = [READ, EDIT, say("As you wish.")]
+    expect(window.box).to_be_focused()
     window.page.keyboard.type("Fix it.\n")
     window.page.get_by_role("button", name="Reject Edit").click()
+    window.shows("You rejected this.")
     window.shows("As you wish.")
     assert file.read_text() == PRICES
 
-    window.prompt("Now do.", EDIT, call("write", file_path="new/é #1.txt", content="new\n"), say("Both done."))
-    window.press("Accept")
+    names = ["new/é #1.txt", "two.txt", "three.txt"]
+    writes = [call("write", file_path=name, content="new\n") for name in names]
+    window.prompt("Now do.", together(EDIT, *writes), say("All done."))
+    expect(window.button("Allow all 4")).to_be_enabled()
+    window.photograph("several")
+    window.page.get_by_role("button", name="Accept Edit").dblclick(delay=100)
     window.page.get_by_role("tab", name="é #1.txt (proposed by dsh)").wait_for()
+    expect(window.button("Allow all 3")).to_be_enabled()
+    assert file.read_text() == FIXED and not (desk.workspace / "new").exists()
+    window.page.wait_for_timeout(700)  # the rest of what counts as a double click
     window.diff.click()
     window.page.keyboard.press("Control+Enter")
-    window.shows("Both done.")
-    assert (file.read_text(), (desk.workspace / "new/é #1.txt").read_text()) == (FIXED, "new\n")
+    expect(window.button("Allow all 2")).to_be_enabled()
+    window.box.press("Control+Enter")
+    window.page.get_by_role("tab", name="three.txt (proposed by dsh)").wait_for()
+    window.press("Stop")
+    window.shows("It was stopped before it ran.")
+    expect(window.diff).to_have_count(0)
+    assert [(desk.workspace / name).exists() for name in names] == [True, True, False]
+
+    # A subagent's edit is reviewed in the same way.
+    window.prompt("Delegate.", call("subagent", prompt="Write."), writes[2], say("I **wrote** it."), say("Reported."))
+    window.page.get_by_role("button", name="Accept Edit").click()
+    window.shows("Reported.")
+    expect(window.thread.locator(".nested .call")).to_contain_text("three.txt")
+    assert (desk.workspace / "three.txt").read_text() == "new\n"
 
 
-def test_a_diff_does_not_take_the_keyboard_and_a_command_s_change_is_kept(desk, window):
-    file, typing = desk.file("prices.py", PRICES), threading.Event()
-    window.start("prices.py")
-    window.prompt("Fix it.", lambda _: typing.wait(30) and READ, EDIT, say("Fixed."))
-    window.type_at_end("# one")
-    typing.set()
-    window.diff.wait_for()
-    window.page.keyboard.type(" two")
-    window.press("Accept")
-    window.shows("Fixed.")
-    assert file.read_text() == FIXED + "# one two"
-
-    window.chat.locator("#picker-mode").select_option("danger-full-access")
-    append = call("bash", command="echo ' three' >> prices.py", description="Append")
-    edit = call("edit", file_path="prices.py", old_string="total", new_string="due")
-    window.prompt("Again.", append, READ, edit, say("Renamed."))
-    window.shows("Renamed.")
-    assert file.read_text() == FIXED.replace("total", "due") + "# one two three\n"
-    window.expect(window.editor).to_contain_text(re.compile("due.*three"))
-
-
-def test_the_selection_the_plan_and_the_look(desk, window):
+def test_context_comes_from_the_editor_the_tabs_the_problems_and_the_terminal(desk, window):
     desk.file("prices.py", PRICES)
-    window.start("prices.py")
+    desk.file("my data.json", '{"a": }')
+    window.start("my data.json", "prices.py")
     window.editor.click()
     for key in ("Control+End", "Shift+ArrowUp"):
         window.page.keyboard.press(key)
-    window.expect(window.chat.locator("#context")).to_have_text("prices.py:3")
-    todos = [
-        {"content": "Fix the discount", "status": "in_progress"},
-        {"content": "Run the tests", "status": "pending"},
-    ]
-    cause = say("`total` subtracts the discount as an **amount**, but it is a percentage.")
-    window.prompt("Why is the total wrong?", READ, together(cause, call("todo_write", todos=todos), EDIT))
-    window.diff.wait_for()
-    assert 'prices.py\\" lines=\\"3-3\\">\\n    return sum(prices) - discount' in sent(desk)
-    window.expect(window.chat.locator(".agent strong")).to_have_text("amount")
-    window.expect(window.chat.locator("#plan li")).to_have_text(["Fix the discount", "Run the tests"])
-    window.photograph("review")
-
-    window.press("Stop")
-    window.shows("Stopped.")
-    window.expect(window.diff).to_have_count(0)
-    window.chat.locator("#context").click()
+    expect(window.chips).to_have_text(["prices.py:3×"])
+    window.press("Remove prices.py:3")
     window.prompt("Alone.", say("Heard."))
     window.shows("Heard.")
-    assert sent(desk).count("<attachment") == 1
+    assert "<attachment" not in sent(desk)
+    expect(window.chips).to_have_text(["prices.py:3×"])
+
+    todos = [{"content": "Fix the discount", "status": "in_progress"}, {"content": "Run the tests", "status": "pending"}]
+    cause = say("`total` subtracts the discount as an **amount** in prices.py:2, but it is a percentage.")
+    window.prompt("Why is the total wrong?", READ, together(cause, call("todo_write", todos=todos), EDIT))
+    expect(window.button("Allow")).to_be_enabled()
+    assert 'prices.py\\" lines=\\"3-3\\">\\n    return sum(prices) - discount' in sent(desk)
+    window.photograph("review")
+    window.box.press("Escape")
+    window.thread.get_by_role("link", name="prices.py:2").click()
+    expect(window.page.locator(".part.statusbar")).to_contain_text("Ln 2, Col 1")
+
+    # VS Code lets a drag into a webview only while Shift is held.
+    tab = window.page.get_by_role("tab", name="my data.json")
+    target = window.box.bounding_box()
+    tab.hover()
+    window.page.mouse.down()
+    window.page.mouse.move(600, 300, steps=3)
+    window.page.keyboard.down("Shift")
+    window.page.mouse.move(target["x"] + 60, target["y"] + 10, steps=10)
+    window.page.mouse.move(target["x"] + 50, target["y"] + 10, steps=3)
+    window.page.mouse.up()
+    window.page.keyboard.up("Shift")
+    expect(window.chips).to_have_text(["prices.py×", "my data.json×"])
+
+    tab.click()
+    window.editor.locator(".squiggly-error").wait_for()
+    window.command("dsh: Add This File's Problems")
+    expect(window.chips.last).to_contain_text("Problem in my data.json")
+    window.command("Terminal: Create New Terminal")
+    expect(window.page.locator(".xterm-rows")).to_contain_text(re.compile("[$#]"))
+    window.page.keyboard.type("echo printed-$((6 * 7))\n")
+    expect(window.page.locator(".xterm-rows")).to_contain_text("printed-42")
+    window.command("Terminal: Select All")
+    window.page.evaluate("navigator.clipboard.writeText('mine')")
+    window.command("dsh: Add Terminal Selection")
+    expect(window.chips.last).to_contain_text("Terminal selection")
+    window.prompt("And these?", say("Seen."))
+    window.shows("Seen.")
+    assert "my data.json:1:7: Error: Value expected" in sent(desk) and "printed-42" in sent(desk)
+    assert window.page.evaluate("navigator.clipboard.readText()") == "mine"
 
 
-def test_text_streams_and_never_becomes_html(desk, window):
+def test_a_turn_outlives_another_session_and_a_thread_outlives_a_crash_and_a_reload(desk, window):
     window.start()
-    markup = f'<img src=x onerror="a()"> <b>b</b> ![i]({desk.server.url}/i) [c](command:dsh.new) [j](javascript:1)'
-    held = threading.Event()
-    window.prompt(markup, call("read", file_path="<i>a</i>"), stream(chunk(content=markup + " so far"), held))
-    window.shows("so far")
-    assert window.chat.locator("#thread").locator("img, b, i, a:not([href^=http])").count() == 0
-    window.chat.locator("#prompt").press("Escape")
-    window.shows("Stopped.")
-    held.set()
-    assert all(request.raw for request in desk.server.requests)
-
-
-def test_commands_questions_pickers_and_errors(desk, window):
-    window.start()
-    window.chat.locator("#picker-model").select_option("deepseek-official/deepseek-v4-pro")
-    run = call("bash", command="echo one\necho $((6 * 7))", description="Count")
-    ask = call(
-        "ask_user_question", questions=[{"question": "Which colour?", "options": [{"label": "red"}, {"label": "blue"}]}]
-    )
-    report = "## Result\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n```python\nprint(42)\n```\n\n- one\n- two"
-    window.prompt("Go.", run._replace(reasoning="Let me count."), ask, Reply(report))
-    window.expect(window.chat.locator(".request")).to_contain_text("echo $((6 * 7))")
-    window.press("Allow")
-    window.chat.get_by_label("Your answer").wait_for()
-    window.photograph("question")
-    window.press("blue")
-    window.shows("print(42)")
-    assert desk.server.last.body["model"] == "deepseek-v4-pro"
-    assert "42" in sent(desk) and "blue" in desk.server.last.body["messages"][-1]["content"]
-    window.prompt("More.", failure(402, "Insufficient Balance"))
-    window.shows("Insufficient Balance")
-    window.chat.locator("#prompt").fill("/und")
-    window.photograph("error")
-    window.chat.locator("#prompt").press("Tab")
-    window.expect(window.chat.locator("#prompt")).to_have_value("/undo ")
-
-
-def test_a_conversation_outlives_a_new_session_and_a_crash(desk, window):
-    window.start()
-    window.prompt("First question.", say("First answer."))
-    window.shows("First answer.")
+    first = threading.Event()
+    window.prompt("First question.", lambda _: first.wait(60) and bash("echo broken; exit 1"))
+    eventually(lambda: desk.server.requests)
     window.command("dsh: New Session")
-    window.expect(window.chat.locator("#thread")).to_be_empty()
-    window.prompt("Second question.", say("Second answer."))
-    window.shows("Second answer.")
+    others = window.chat.get_by_role("navigation", name="Other sessions")
+    expect(others).to_have_text("First question.Running")
+    first.set()
+    expect(others).to_contain_text("Waits for you")
     window.command("dsh: Past Sessions")
+    expect(window.row("First question.")).to_contain_text("Waits for you")
     window.choose("First question.")
-    window.expect(window.chat.locator("#thread > *")).to_have_text(["First question.", "First answer."])
+    report = "| a | b |\n|--:|---|\n| 1 | 2 |\n\n```python\ndef f():\n    return 'a'  # b\n```\n\n<b>b</b>\u2028."
+    desk.server.script = [say(report)]
+    window.press("Allow")
+    expect(window.thread.locator(".code .k")).to_have_text(["def", "return"])
+    expect(window.thread.locator("b")).to_have_count(0)
+    window.prompt("More.", failure(402, "Insufficient Balance"))
+    expect(window.button("Retry")).to_be_visible()
+    window.photograph("thread")
 
-    (dsh,) = [each for each in window.server.children(recursive=True) if "--profile" in each.cmdline()]
-    dsh.kill()
-    window.shows("dsh has ended")
-    window.prompt("Still there?", say("Yes."))
-    whole = ["First question.", "First answer.", "Still there?", "Yes."]
-    window.expect(window.chat.locator("#thread > *")).to_have_text(whole)
-    assert "First answer." in sent(desk)
+    held = threading.Event()
+    window.prompt("Crash.", stream(chunk(content="Half a"), held))
+    window.shows("Half a")
+    window.kill_dsh()
+    expect(window.chat.locator(".notices")).to_contain_text("dsh has ended (SIGKILL)")
+    expect(window.thread.locator(".end")).to_have_count(2)
+    expect(window.button("Stop")).to_be_hidden()
 
-    window.expect(window.chat.locator("#stop")).to_be_hidden()
+    window.prompt("Still there?", stream(chunk(content="Yes, and"), held))
+    window.shows("Yes, and")
+    assert "First question." in sent(desk)
+    window.prompt("An afterthought.")
+    window.shows("Queued")
+    window.box.fill("A draft")
+    window.page.wait_for_timeout(1000)  # VS Code stores a workspace's state a moment later
     window.page.reload()
-    window.expect(window.chat.locator("#thread > *")).to_have_text(whole)
+    expect(window.thread.locator(".end")).to_have_count(3, timeout=60_000)
+    expect(window.thread.locator(".dropped")).to_contain_text("An afterthought.")
+    window.shows("Yes, and")
+    expect(window.box).to_have_value("A draft")
+    held.set()
+
+
+def test_a_window_with_several_folders_or_none(desk, window):
+    other = desk.root / "other"
+    other.mkdir()
+    (other / "far.txt").write_text("the-far-text\n")
+    folders = desk.root / "both.code-workspace"
+    folders.write_text(json.dumps({"folders": [{"path": str(desk.workspace)}, {"path": str(other)}]}))
+    window.start(query=f"workspace={folders}")
+    window.shows("and also in other")
+    window.box.press_sequentially("@far")
+    window.chat.get_by_role("option", name="far.txt").click()
+    window.prompt("Read it.", call("read", file_path=str(other / "far.txt")), say("It is in `far.txt`."))
+    window.thread.get_by_role("link", name="far.txt").click()
+    expect(window.editor).to_contain_text("the-far-text")
+    assert "the-far-text" in desk.server.last.body["messages"][-1]["content"]
+
+    window.start(query="ew=true")
+    window.shows("No folder is open")
+    window.prompt("Read it.", call("read", file_path=str(other / "far.txt")), say("Read."))
+    expect(window.chat.locator(".requests")).to_contain_text("outside the workspace")
+    window.press("Allow")
+    window.shows("Read.")
 
 
 @pytest.mark.parametrize("window", ["DEEPSEEK_API_KEY"], indirect=True)
-def test_the_key_is_asked_for_and_is_in_no_file(desk, window):
+def test_a_dsh_that_cannot_start_says_why_and_a_key_is_asked_for(desk, window):
+    banner = window.chat.get_by_role("alert")
+    desk.patch("- id: no-such-row\n  disabled: true\n")
     window.start()
-    window.prompt("Hello.", say("Welcome."))
-    window.expect(window.chat.locator("#prompt")).to_have_value("Hello.")
+    expect(banner).to_contain_text("no-such-row")
+    desk.patch("[]")
+    window.press("Restart")
     window.press("Set API Key")
     window.choose("DeepSeek")
     window.page.locator(".quick-input-box input[type=password]").fill(f" {KEY} ")
     window.page.keyboard.press("Enter")
-    window.chat.locator("#picker-mode").wait_for()
-    window.press("Send")
+    window.prompt("Hello.", say("Welcome."))
     window.shows("Welcome.")
     assert desk.server.last.headers["authorization"] == f"Bearer {KEY}"
     assert not [path for path in desk.root.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
     window.command("dsh: Forget API Keys")
-    window.shows("forgotten")
+    expect(window.page.locator(".notifications-toasts")).to_contain_text("forgotten")
+    expect(window.button("Send")).to_be_enabled()
     window.prompt("Again.")
-    window.shows("no API key")
+    expect(window.chat.locator("main")).to_contain_text("no API key")
 
-
-def test_a_dsh_that_cannot_start_says_why(desk, window):
-    desk.patch("- id: no-such-row\n  disabled: true\n")
-    window.start()
-    window.shows("no-such-row")
     settings = desk.root / "user/.local/share/code-server/Machine/settings.json"
     settings.write_text(json.dumps({"dsh.command": str(desk.root / "gone")}))
     window.page.reload()
-    window.shows("dsh setup vscode")
+    expect(banner).to_contain_text("dsh setup vscode", timeout=60_000)

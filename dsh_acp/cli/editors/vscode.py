@@ -1,4 +1,4 @@
-"""VS Code and its kin: the `dsh.*` settings, and our extension, which is built here from its source."""
+"""VS Code and its kin: the `dsh.*` settings, and our extension, which is packed here."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ from functools import partial
 from pathlib import Path
 
 from dsh_acp.credentials import installer_environment
-from dsh_acp.errors import DshError, UsageError
-from dsh_acp.shipped import shipped
+from dsh_acp.errors import DshError
 from dsh_acp.version import __version__
 
+from . import vsix
 from .plan import Launch, Plan, Step, command_fault, config_home, edit_settings, setting, xdg
 
 EXTENSION = f"dsh-acp.dsh@{__version__}"
 MACOS = "/Applications/Visual Studio Code.app/Contents/Resources/app/bin/code"
 FOLDERS = {"code": "Code", MACOS: "Code", "code-insiders": "Code - Insiders", "codium": "VSCodium", "code-server": ""}
-PATIENCE = 600  # seconds for one run of npm or of the editor's command
+TIMEOUT = 600  # seconds for one run of the editor's command
 NO_COMMAND = "The extension is not installed yet: put VS Code's `code` command on the PATH, and run this again."
 
 
@@ -40,11 +40,13 @@ def plan(launch: Launch) -> Plan:
         ("dsh.args",): launch.args,
         **{("dsh.env", name): value for name, value in launch.env.items()},
     }
-    edits, program = [edit_settings(_settings(), values)], _program()
+    edits = [edit_settings(_settings(), values)]
+    program = _program()
     if not program:
         return Plan(edits, NO_COMMAND)
-    install = Step(f"Build the extension with npm, and install it with `{program}`.", partial(_install, program))
-    return Plan(edits, "In VS Code, open a folder and run `dsh: Open Chat`.", [] if _installed(program) else [install])
+    install = Step(f"Install the extension with `{program}`.", partial(_install, program))
+    is_current = _installed(program) and _recorded_digest() == vsix.digest()
+    return Plan(edits, "In VS Code, open a folder and run `dsh: Open Chat`.", [] if is_current else [install])
 
 
 def _program() -> str | None:
@@ -67,21 +69,29 @@ def _installed(program: str) -> bool:
 
 
 def _install(program: str) -> None:
-    if not shutil.which("npm"):
-        raise UsageError("The extension is built with npm. Install Node.js 20 or later, and run this again.")
     with tempfile.TemporaryDirectory(prefix="dsh-vscode-") as scratch:
-        folder = Path(scratch, "source")
-        built = shutil.ignore_patterns("node_modules", "dist", "*.vsix")
-        shutil.copytree(shipped("vscode"), folder, ignore=built)
-        _run("npm", "run", "vsix", cwd=folder)
-        _run(program, "--install-extension", str(folder / "dsh.vsix"), "--force")
+        package = Path(scratch, "dsh.vsix")
+        vsix.pack(package)
+        _run(program, "--install-extension", str(package), "--force")
+    _digest_file().parent.mkdir(parents=True, exist_ok=True)
+    _digest_file().write_text(vsix.digest())
 
 
-def _run(*command: str, cwd: Path | None = None) -> str:
-    name, env = " ".join(command), installer_environment()
+def _digest_file() -> Path:
+    """Name the note of which files were installed. They can change while the version stays the same."""
+    return _settings().with_name("dsh-extension.sha256")
+
+
+def _recorded_digest() -> str:
+    return _digest_file().read_text() if _digest_file().exists() else ""
+
+
+def _run(*command: str) -> str:
+    name = " ".join(command)
+    env = installer_environment()
     try:
         done = subprocess.run(
-            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=PATIENCE
+            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=TIMEOUT
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise DshError(f"`{name}` failed: {error}") from None

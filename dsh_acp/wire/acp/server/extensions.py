@@ -32,6 +32,7 @@ class Extensions:
         self._files = FileList()
         self.handlers: dict[str, Handler] = {
             "_dsh/earlier": self.earlier,
+            "_dsh/changes": self.changes,
             "_dsh/withdraw": self.withdraw,
             "_dsh/markdown": self.markdown,
             "_dsh/files": self.files,
@@ -40,9 +41,10 @@ class Extensions:
         }
 
     async def earlier(self, params: Json) -> Json:
-        presenter = self._session_for(params).presenter
-        assert isinstance(presenter, ViewPresenter)
-        return presenter.earlier()
+        return self._presenter(params).earlier()
+
+    async def changes(self, params: Json) -> Json:
+        return self._presenter(params).changes(field(params, "callId", str))
 
     async def withdraw(self, params: Json) -> None:
         await self._session_for(params).attachment.withdraw(field(params, "itemId", str))
@@ -71,3 +73,8 @@ class Extensions:
 
     async def activity(self, params: Json) -> Json:
         return {"sessions": await self._ctx[HOST].activity()}
+
+    def _presenter(self, params: Json) -> ViewPresenter:
+        presenter = self._session_for(params).presenter
+        assert isinstance(presenter, ViewPresenter)
+        return presenter

@@ -6,7 +6,7 @@ take a reply back, and say how each turn ended.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -31,6 +31,7 @@ class ViewPresenter:
         self.own_prompts = 0
         self.parents: dict[str, str] = {}  # of subagents
         self._earlier: list[Item] = []
+        self._diffs: dict[str, Sequence[Diff]] = {}  # by call
 
     def session_of(self, call_id: str) -> str:
         assert self.state
@@ -38,6 +39,9 @@ class ViewPresenter:
 
     def show(self, update: Update) -> None:
         more = {}
+        for item in update.items if isinstance(update, Snapshot) else [update]:
+            if isinstance(item, CallItem) and item.diffs:
+                self._diffs[item.id] = item.diffs
         if isinstance(update, Snapshot):
             self.state = update._replace(items=())
             self.parents = {item.id: item.session for item in update.items if isinstance(item, SubagentItem)}
@@ -56,6 +60,11 @@ class ViewPresenter:
     def earlier(self) -> Json:
         assert self.state
         return {"items": as_json(self._take_page(self.state.session)), "more": bool(self._earlier)}
+
+    def changes(self, call_id: str) -> Json:
+        """Give the texts before and after a call, of which the thread shows only the lines that differ."""
+        diffs = self._diffs.get(call_id, ())
+        return {"changes": [{"path": diff.path, "oldText": diff.before, "newText": diff.after} for diff in diffs]}
 
     def _take_page(self, root: str, *, with_all_open: bool = False) -> list[Item]:
         """Take the last items, from one of the main session on, so that no subagent's work lacks its call."""
@@ -102,7 +111,7 @@ def _call_as_json(call: CallItem) -> Json:
     arguments = {}
     with suppress(ValueError):
         arguments = parsed if isinstance(parsed := from_json(call.arguments), dict) else {}
-    diffs = call.diffs or (_proposed(call, arguments) if call.status == "failed" else ())
+    diffs = call.diffs or (_proposed(call, arguments) if call.status != "completed" else ())
     fields = call._replace(result=without_escapes(head_and_tail(call.result, SHOWN_TEXT)))._asdict()
     state, verdict = verdict_of(call)
     shown = {"arguments": arguments, "diffs": as_json(diffs), "state": state, "verdict": verdict}
@@ -110,7 +119,7 @@ def _call_as_json(call: CallItem) -> Json:
 
 
 def _proposed(call: CallItem, arguments: Json) -> list[Diff]:
-    """Rebuild what an edit that was not made would have changed, from its arguments."""
+    """Rebuild from its arguments what an edit would change that has not been made."""
     if call.kind != "edit" or not call.paths:
         return []
     edits = arguments["edits"] if isinstance(arguments.get("edits"), list) else [arguments]

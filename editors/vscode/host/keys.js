@@ -1,4 +1,4 @@
-// API keys in the editor's SecretStorage. They reach dsh as variables of its process.
+// Keeps API keys in the editor's SecretStorage. They reach dsh as variables of its process.
 
 import * as vscode from "vscode";
 
@@ -8,8 +8,10 @@ const PROVIDERS = [
   { label: "OpenAI or compatible", description: "OPENAI_API_KEY" },
 ];
 
-export async function storedKeys(secrets: vscode.SecretStorage): Promise<Record<string, string>> {
-  const keys: Record<string, string> = {};
+/** @param {vscode.SecretStorage} secrets */
+export async function storedKeys(secrets) {
+  /** @type {Record<string, string>} */
+  const keys = {};
   for (const { description } of PROVIDERS) {
     const key = await secrets.get(description);
     if (key) keys[description] = key;
@@ -17,8 +19,11 @@ export async function storedKeys(secrets: vscode.SecretStorage): Promise<Record<
   return keys;
 }
 
-/** Resolves to whether a key was stored. */
-export async function askForKey(secrets: vscode.SecretStorage): Promise<boolean> {
+/**
+ * Resolves to whether a key was stored.
+ * @param {vscode.SecretStorage} secrets
+ */
+export async function askForKey(secrets) {
   const provider = await vscode.window.showQuickPick(PROVIDERS, { title: "Whose key is it?", ignoreFocusOut: true });
   if (!provider) return false;
   const key = await vscode.window.showInputBox({
@@ -33,6 +38,7 @@ export async function askForKey(secrets: vscode.SecretStorage): Promise<boolean>
   return true;
 }
 
-export async function forgetKeys(secrets: vscode.SecretStorage): Promise<void> {
+/** @param {vscode.SecretStorage} secrets */
+export async function forgetKeys(secrets) {
   await Promise.all(PROVIDERS.map(({ description }) => secrets.delete(description)));
 }

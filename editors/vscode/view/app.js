@@ -1,0 +1,271 @@
+// Decides which session the side bar shows, and starts dsh again when it has ended.
+
+/** @import { Agent } from "../ui/agent.js" */
+/** @import { Rpc } from "../ui/rpc.js" */
+/** @import { Session } from "../ui/session.js" */
+/** @import { Attached, Json, Surroundings } from "../ui/types" */
+import { Chat } from "../ui/chat.js";
+import { baseName, button, fill, h, messageOf } from "../ui/dom.js";
+import { CLOSED, RpcError } from "../ui/rpc.js";
+import { droppedPaths } from "./dropped.js";
+import { Reviews } from "./reviews.js";
+import { OtherSessions, pickSession } from "./sessions.js";
+
+const AUTH_REQUIRED = -32000;
+const CAPABILITIES = { fs: { readTextFile: true, writeTextFile: true } };
+const NEW_DRAFT = "draft:new";
+const CRASH_LOOP = 10_000; // milliseconds after one crash, in which a second is not answered by a restart
+
+export class App {
+  /** @type {Chat | undefined} */
+  #chat;
+  /** @type {Attached | undefined} */
+  #standing;
+  /** @type {Attached[]} What was attached while no session was open. */
+  #early = [];
+  /** @type {{ cwd: string, all: string[], isScratch: boolean }} */
+  #folders = { cwd: "", all: [], isScratch: false };
+  /** @type {Promise<unknown>} */
+  #queue = Promise.resolve();
+  #crashedAt = 0;
+  #endings = 0;
+  #banner = h("div", { class: "banner", role: "alert" });
+  #welcome = h("div", { class: "welcome muted" });
+  #agent;
+  #editor;
+  #remembered;
+  #reviews;
+  #others;
+
+  /**
+   * @param {Agent} agent
+   * @param {Rpc} editor
+   * @param {Record<string, string>} remembered What the workspace keeps across a reload.
+   */
+  constructor(agent, editor, remembered) {
+    this.#agent = agent;
+    this.#editor = editor;
+    this.#remembered = remembered;
+    this.#reviews = new Reviews(agent, editor);
+    this.#others = new OtherSessions(agent, editor, (session) => this.#load(session.id, session.state.cwd));
+    this.element = h("main", {}, this.#banner, this.#others.element);
+  }
+
+  /** Connects to dsh, which is started if need be, and shows the session that this window had last. */
+  restart() {
+    this.#agent.disconnected();
+    return this.#inOrder(async () => {
+      await this.#connect();
+      if (!this.#chat) await this.#openLast();
+    });
+  }
+
+  /** @param {{ text: string, started: boolean }} ending */
+  async ended({ text, started }) {
+    const recovers = this.#agent.connected && Date.now() - this.#crashedAt > CRASH_LOOP;
+    this.#crashedAt = Date.now();
+    this.#endings++;
+    if (recovers) {
+      await this.restart();
+      if (this.#agent.connected) this.#chat?.session.fail(`${text}\nIt was started again.`);
+      return;
+    }
+    this.#agent.disconnected();
+    const settings = !started && button("Open Settings", () => this.#editor.notify("openSettings", {}));
+    this.#warn(
+      text,
+      button("Restart", () => this.restart()),
+      settings,
+    );
+  }
+
+  create() {
+    return this.#inOrder(async () => {
+      await this.#connect();
+      await this.#open("session/new");
+      void this.focus();
+    });
+  }
+
+  async chooseSession() {
+    await this.#inOrder(() => this.#connect());
+    if (!this.#agent.connected) return;
+    try {
+      const chosen = await pickSession(this.#agent, this.#editor, this.#chat?.session);
+      if (chosen) await this.#load(chosen.sessionId, chosen.cwd);
+    } catch (error) {
+      this.#report(error);
+    }
+  }
+
+  async focus() {
+    this.#chat?.composer.box.focus();
+    await this.#queue;
+    if (document.hasFocus()) this.#chat?.composer.box.focus();
+  }
+
+  stop() {
+    if (this.#chat) void this.#agent.call(this.#chat.session, "session/cancel");
+  }
+
+  /**
+   * @param {string} callId
+   * @param {"once" | "rejected"} decision
+   */
+  decide(callId, decision) {
+    const request = this.#chat?.session.requests.find((each) => each.callId === callId);
+    if (request?.type === "approval") request.answer(decision);
+  }
+
+  /** @param {Attached[]} attached */
+  attach(attached) {
+    if (this.#chat) this.#chat.composer.attachments.add(...attached);
+    else this.#early.push(...attached);
+    void this.focus();
+  }
+
+  /** @param {Attached | undefined} standing */
+  setStanding(standing) {
+    this.#standing = standing;
+    this.#chat?.composer.attachments.setStanding(standing);
+  }
+
+  async #connect() {
+    if (this.#agent.connected) return;
+    fill(this.#banner);
+    const endings = this.#endings;
+    await this.#editor.request("start", {});
+    if (this.#endings !== endings) throw new RpcError(CLOSED, "dsh did not start.");
+    await this.#agent.connect(CAPABILITIES);
+  }
+
+  async #openLast() {
+    const { lastSession, lastFolder } = this.#remembered;
+    if (!lastSession) return this.#open("session/new");
+    try {
+      await this.#open("session/load", { sessionId: lastSession, cwd: lastFolder });
+    } catch (error) {
+      if (!(error instanceof RpcError) || [CLOSED, AUTH_REQUIRED].includes(error.code)) throw error;
+      await this.#open("session/new");
+      this.#chat?.session.apply({ type: "Notice", severity: "info", text: `This is a new session. ${error.message}` });
+    }
+  }
+
+  /**
+   * @param {string} sessionId
+   * @param {string} cwd
+   */
+  #load(sessionId, cwd) {
+    return this.#inOrder(async () => {
+      const open = this.#agent.sessions.get(sessionId);
+      if (open) this.#show(open);
+      else await this.#open("session/load", { sessionId, cwd });
+      void this.focus();
+    });
+  }
+
+  /**
+   * @param {"session/new" | "session/load"} method
+   * @param {Json} [params]
+   */
+  async #open(method, params = {}) {
+    this.#folders = await this.#editor.request("folders", {});
+    const cwd = params.cwd ?? this.#folders.cwd;
+    const additionalDirectories = this.#folders.all.filter((folder) => folder !== cwd);
+    this.#show(await this.#agent.open(method, { ...params, cwd, additionalDirectories }));
+  }
+
+  /** @param {Session} session */
+  #show(session) {
+    if (session === this.#chat?.session) return;
+    this.#chat?.close();
+    const chat = new Chat(this.#agent, session, this.#surroundings(session));
+    this.#chat = chat;
+    fill(this.#banner);
+    this.element.append(chat.element);
+    chat.thread.element.prepend(this.#welcome);
+    chat.composer.attachments.setStanding(this.#standing);
+    chat.composer.attachments.add(...this.#early.splice(0));
+    this.#reviews.follow(session, chat.closed);
+    this.#others.show(session);
+
+    const changed = () => {
+      const isUsed = session.items.size > 0 || session.state.running;
+      this.#welcome.hidden = isUsed;
+      this.#remember("lastSession", isUsed ? session.id : ""); // one with no prompt is not stored
+      this.#remember("lastFolder", session.state.cwd);
+    };
+    for (const change of ["state", "reset"]) session.addEventListener(change, changed, { signal: chat.closed });
+    changed();
+    this.#drawWelcome(session);
+  }
+
+  /** @param {Session} session */
+  #drawWelcome({ state }) {
+    const others = this.#folders.all.filter((folder) => folder !== state.cwd).map(baseName);
+    const place = this.#folders.isScratch
+      ? "No folder is open, so dsh works in a scratch folder, and asks before it reads any other file."
+      : `dsh works in ${baseName(state.cwd)}${others.length ? `, and also in ${others.join(", ")}` : ""}.`;
+    fill(this.#welcome, h("h2", {}, "What shall we work on?"), h("p", {}, place));
+  }
+
+  /**
+   * @param {Session} session
+   * @returns {Surroundings}
+   */
+  #surroundings(session) {
+    const editor = this.#editor;
+    return {
+      drafts: {
+        get: () => this.#remembered[draftKey(session)] ?? "",
+        set: (_, text) => this.#remember(draftKey(session), text),
+      },
+      openLink: (url) => editor.notify("openLink", { url }),
+      openFile: (path, line) => editor.notify("openFile", { path, line, cwd: session.state.cwd }),
+      openDiff: (callId, path) => this.#reviews.open(session, callId, path),
+      folders: () => this.#folders.all,
+      droppedPaths,
+    };
+  }
+
+  /**
+   * @param {string} key
+   * @param {string} value An empty one is forgotten.
+   */
+  #remember(key, value) {
+    if ((this.#remembered[key] ?? "") === value) return;
+    this.#remembered[key] = value;
+    this.#editor.notify("remember", { key, value });
+  }
+
+  /** @param {() => Promise<unknown>} action Runs after those before it. Its failure is shown. */
+  #inOrder(action) {
+    this.#queue = this.#queue.then(action).catch((error) => this.#report(error));
+    return this.#queue;
+  }
+
+  /** @param {unknown} error */
+  #report(error) {
+    const code = error instanceof RpcError && error.code;
+    if (code === CLOSED) return; // `ended` says why
+    const setKey = code === AUTH_REQUIRED && button("Set API Key", () => this.#editor.notify("setKey", {}));
+    const wayOn = this.#chat ? button("Dismiss", () => fill(this.#banner)) : button("Try again", () => this.create());
+    this.#warn(messageOf(error), setKey, wayOn);
+  }
+
+  /**
+   * @param {string} text
+   * @param {...(HTMLElement | false)} remedies
+   */
+  #warn(text, ...remedies) {
+    fill(this.#banner, h("p", { class: "plain" }, text), remedies);
+  }
+}
+
+/**
+ * A session with no prompt has another id after a reload, so all such share one draft.
+ * @param {Session} session
+ */
+function draftKey(session) {
+  return session.items.size ? `draft:${session.id}` : NEW_DRAFT;
+}
