@@ -67,7 +67,7 @@ class Attachment(ABC):
 
     @abstractmethod
     async def set_option(self, option: str, value: str) -> None:
-        """Change `mode`, `model` or `effort`, and return once the client has been shown the change."""
+        """Change `mode`, `model` or `effort`, or `revoke` a grant. Return once the client has been shown the change."""
 
     @abstractmethod
     async def detach(self, *, keep_running: bool = False) -> None:

@@ -8,8 +8,9 @@ from contextlib import suppress
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.commands import COMMANDS
 from dsh_acp.agent.cost import session_cost
+from dsh_acp.agent.grants import describe_mode, grants_of, revoke
 from dsh_acp.agent.models import MODELS
-from dsh_acp.agent.modes import MODES, find_mode
+from dsh_acp.agent.modes import MODES, Mode, find_mode
 from dsh_acp.errors import UsageError
 from dsh_acp.seams.llm import ModelInfo
 from dsh_acp.session.folds import Title
@@ -33,7 +34,7 @@ def read_commands(agent: Agent) -> Commands:
 def read_options(agent: Agent) -> Options:
     ready = [provider for provider in agent.ctx[MODELS].all() if provider.missing_key() is None]
     offered = [f"{provider.name}/{name}" for provider in ready for name in provider.models()]
-    modes = [Choice(mode.id, mode.name, mode.description) for mode in MODES.values()]
+    modes = [_mode_choice(agent, mode) for mode in MODES.values()]
     options = [
         Option("mode", "Mode", agent.mode.id, modes),
         Option("model", "Model", agent.model, _choices([*offered, agent.model])),
@@ -41,7 +42,7 @@ def read_options(agent: Agent) -> Options:
     if efforts := _info(agent, agent.model).efforts:
         effort = agent.settings["effort"] if agent.settings.get("effort") in efforts else DEFAULT_EFFORT
         options.append(Option("effort", "Reasoning", effort, _choices([DEFAULT_EFFORT, *efforts])))
-    return Options(options)
+    return Options(options, _choices(grants_of(agent).by_name()))
 
 
 def read_meter(agent: Agent) -> Meter:
@@ -64,8 +65,15 @@ def set_option(agent: Agent, option: str, value: str) -> None:
             if value not in levels:
                 raise UsageError(f"{agent.model} has no reasoning level {value!r}. It has: {', '.join(levels)}.")
             agent.configure(effort=value)
+        case "revoke":
+            revoke(agent, value)
         case _:
             raise UsageError(f"There is no option {option!r}. The options are: mode, model, effort.")
+
+
+def _mode_choice(agent: Agent, mode: Mode) -> Choice:
+    name = f"{mode.name} (edits allowed)" if mode.edits == "ask" and grants_of(agent).edits else mode.name
+    return Choice(mode.id, name, describe_mode(agent) if mode == agent.mode else mode.description)
 
 
 def _info(agent: Agent, model: str) -> ModelInfo:

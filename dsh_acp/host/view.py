@@ -166,6 +166,7 @@ class Options(NamedTuple):
     """Gives all the pickers, whenever one changes."""
 
     options: Sequence[Option]
+    grants: Sequence[Choice] = ()  # what is allowed for the session; the option `revoke` takes one back
 
     def find(self, option_id: str) -> Option:
         return next(option for option in self.options if option.id == option_id)

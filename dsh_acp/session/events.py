@@ -165,6 +165,12 @@ class ApprovalDecided(Payload, type="approval/decision"):
     agent: str | None = None  # the subagent that asked, where its grant is copied to the main session
 
 
+class GrantRevoked(Payload, type="approval/revoke"):
+    """Takes back what an answer of `always` allowed."""
+
+    rule: Grant
+
+
 class CallStarted(Payload, type="tool/start"):
     """Marks the moment from which a call may have had effects."""
 

@@ -1,10 +1,11 @@
-"""`/help`, `/status`, `/init` and `/review`."""
+"""`/help`, `/status`, `/revoke`, `/init` and `/review`."""
 
 from __future__ import annotations
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.commands import COMMANDS, Command, list_commands
 from dsh_acp.agent.cost import session_bill
+from dsh_acp.agent.grants import describe_mode, grants_of, revoke
 from dsh_acp.agent.inbox import Input
 from dsh_acp.agent.models import MODELS
 from dsh_acp.kernel import Context, plugin
@@ -36,7 +37,7 @@ async def status(agent: Agent, argument: str) -> str:
     written = f", {tokens['cache_write']:,} written to the cache" if tokens["cache_write"] else ""
     facts = {
         "Model": f"`{agent.model}`, reasoning {agent.settings.get('effort', 'default')}",
-        "Mode": f"`{agent.mode.id}`. {agent.mode.description}",
+        "Mode": f"`{agent.mode.id}`. {describe_mode(agent)}",
         "Sandbox": (backend or "none, so each command asks") if agent.mode.confined else "off in this mode",
         "Context": f"{used:,} of {info.context_window:,} tokens ({used / info.context_window:.0%})",
         "Tokens used": f"{tokens['input']:,} in ({tokens['cached']:,} cached{written}), {tokens['output']:,} out",
@@ -44,6 +45,23 @@ async def status(agent: Agent, argument: str) -> str:
         "Session": f"`{agent.id}` in `{agent.workspace.cwd}`",
     }
     return "\n".join(f"- **{name}:** {value}" for name, value in facts.items())
+
+
+async def revoke_grants(agent: Agent, argument: str) -> str:
+    granted = list(grants_of(agent).by_name())
+    if not granted:
+        return "Nothing is allowed for this session beyond its mode."
+    wanted = _bare(argument)
+    chosen = [name for name in granted if not wanted or _bare(name) == wanted]
+    if not chosen:
+        return f"That is not among what is allowed for this session: {', '.join(granted)}."
+    for name in chosen:
+        revoke(agent, name)
+    return f"No longer allowed for this session: {', '.join(chosen)}."
+
+
+def _bare(grant: str) -> str:
+    return " ".join(grant.replace("`", "").casefold().split()).removeprefix("the tool ")
 
 
 async def init(agent: Agent, argument: str) -> Input:
@@ -58,5 +76,8 @@ async def review(agent: Agent, argument: str) -> Input:
 def apply(ctx: Context) -> None:
     ctx[COMMANDS].register(Command("help", "List the commands", show_help))
     ctx[COMMANDS].register(Command("status", "Show the model, mode, sandbox, tokens and cost", status))
+    ctx[COMMANDS].register(
+        Command("revoke", "Take back what was allowed for this session", revoke_grants, "edits, a command or a tool")
+    )
     ctx[COMMANDS].register(Command("init", "Write an AGENTS.md for this project", init))
     ctx[COMMANDS].register(Command("review", "Review the uncommitted changes", review, "a branch, commit or files"))

@@ -11,6 +11,7 @@ from dsh_acp.agent import order
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.approval import NO_OTHER_ROUTE, log_refusal, require_approval
 from dsh_acp.agent.events import FREE_TO_READ, OPENED, PRE_EXECUTE
+from dsh_acp.agent.grants import Grants, grants_of
 from dsh_acp.agent.tools import Call, Execution
 from dsh_acp.errors import ToolError, Unreachable
 from dsh_acp.home import HOME, WORKTREES
@@ -19,15 +20,13 @@ from dsh_acp.seams.approval import Approval, Diff
 from dsh_acp.seams.documents import Location, io_error, is_under
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.sandbox import SANDBOX, Confinement
-from dsh_acp.session.events import ApprovalDecided, Grant
-from dsh_acp.session.log import Event
+from dsh_acp.session.events import Grant
 from dsh_acp.text.excerpts import fenced
 from dsh_acp.workspace.secret_files import HEAD, has_secret_name, starts_private_key
 
 from .command_rules.allowing import allows, rules_to_offer
 from .command_rules.denying import denied_by
 from .command_rules.spelling import parse_rule, why_idle
-from .command_rules.syntax import Words
 
 PROTECTED = {".git", ".dsh"}  # what is written there runs later, outside any sandbox
 
@@ -43,23 +42,6 @@ class Need(NamedTuple):
     why: str = ""  # where the request does not make it plain
     always: str = ""  # the label of the lasting answer, where there is a safe one
     rule: Grant | None = None
-
-
-class Grants:
-    """Keeps what the user has allowed for the rest of the session."""
-
-    def __init__(self) -> None:
-        self.edits = False
-        self.tools: set[str] = set()
-        self.commands: set[Words] = set()
-        self.unconfined: set[Words] = set()  # allowed in the knowledge that there is no sandbox
-
-    def apply(self, event: Event) -> None:
-        if isinstance(decided := event.payload, ApprovalDecided) and (rule := decided.rule):
-            self.edits |= rule.get("edits", False)
-            self.tools.update(rule.get("tools", ()))
-            self.commands.update(map(tuple, rule.get("commands", ())))
-            self.unconfined.update(map(tuple, rule.get("unconfined", ())))
 
 
 class Permission:
@@ -102,7 +84,7 @@ class Permission:
 
     async def _needs(self, call: Call) -> list[Need]:
         intent = call.intent
-        grants = call.agent.root.session.fold(Grants)
+        grants = grants_of(call.agent)
         needs: list[Need | None] = [Need() if call.tool.ask == "always" else None]
         call.confinement = None
         if call.agent.mode.confined:
