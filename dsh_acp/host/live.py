@@ -10,8 +10,10 @@ from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import APPENDED, DELTA, NOTICE, OUTPUT, Notice
 from dsh_acp.kernel import Signal
 from dsh_acp.session.events import (
+    ApprovalDecided,
     AssistantMessage,
     CommandRun,
+    GrantRevoked,
     HistoryEdited,
     HistoryReplaced,
     HistoryRewound,
@@ -120,6 +122,8 @@ class _Readers:
                 yield self.meter
             case UserMessage(source="user") | CommandRun():
                 yield self.heading
+            case ApprovalDecided(decision="always") | GrantRevoked():
+                yield self.options
             case SettingsChanged(model=model):
                 yield self.options
                 if model:  # the window is another

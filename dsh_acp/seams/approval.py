@@ -41,6 +41,13 @@ class Diff(NamedTuple):
         return unified(old, hunks(old, new), self.first_line)
 
 
+class LaterEdit(NamedTuple):
+    """Names an edit that the model has asked for in the same reply, and that has not been looked at yet."""
+
+    call_id: str
+    arguments: str  # JSON as the model wrote it
+
+
 class Approval(NamedTuple):
     """Asks whether a call may run."""
 
@@ -53,6 +60,7 @@ class Approval(NamedTuple):
     detail: str = ""  # Markdown: the command, the plan, or why this asks
     always: str | None = None  # the label of a lasting answer, where there is a safe one
     more_diffs: tuple[Diff, ...] = ()  # of a patch's other files
+    later_edits: tuple[LaterEdit, ...] = ()  # so that the user can review a change to several files as one
 
     @property
     def diffs(self) -> tuple[Diff, ...]:

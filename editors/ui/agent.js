@@ -125,6 +125,7 @@ export class Agent extends EventTarget {
       title: toolCall.title,
       detail: texts.map((/** @type {Json} */ each) => each.content.text).join("\n\n"),
       diffs: toolCall._meta.dsh.diffs,
+      later: toolCall._meta.dsh.later,
       changes: toolCall.content.filter((/** @type {Json} */ each) => each.type === "diff"),
       always: options.find((/** @type {Json} */ option) => option.kind === "allow_always")?.name,
       answer: (optionId, reason) => respond({ outcome: { outcome: "selected", optionId }, _meta: { dsh: { reason } } }),

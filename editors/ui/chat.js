@@ -70,6 +70,7 @@ export class Chat {
 
   #draw() {
     const { session } = this;
+    this.element.classList.toggle("busy", session.state.running);
     this.#working.hidden = !this.#agent.connected || !session.state.running || session.requests.length > 0;
     const notices = session.notices.map((notice) => {
       const dismiss = () => {

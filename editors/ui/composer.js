@@ -2,6 +2,7 @@
 
 /** @import { Requests } from "./requests.js" */
 /** @import { Context } from "./thread.js" */
+/** @import { Option } from "./types" */
 import { mentionOf, readAttached } from "./attached.js";
 import { Attachments } from "./attachments.js";
 import { button, fill, h, messageOf, money } from "./dom.js";
@@ -175,11 +176,12 @@ export class Composer {
     const focused = this.#pickers.querySelector(":focus")?.getAttribute("name");
     this.#drawnOptions = session.state.options;
     const pickers = session.state.options.options.map(({ id, name, value, choices }) => {
-      const rows = choices.map((choice) => {
-        const attributes = { value: choice.value, title: choice.description, selected: choice.value === value };
-        return h("option", attributes, id.includes("effort") ? `${choice.name} effort` : choice.name);
-      });
-      const select = h("select", { name: id, "aria-label": name, title: name }, rows);
+      const select = h(
+        "select",
+        { name: id, "aria-label": name, title: `${name}: ${value}` },
+        drawChoices(id, choices),
+      );
+      select.value = value;
       select.addEventListener("change", async () => {
         const changed = await agent.call(session, "session/set_config_option", { configId: id, value: select.value });
         if (!changed) select.value = value;
@@ -189,4 +191,24 @@ export class Composer {
     fill(this.#pickers, pickers);
     pickers.find((select) => select.name === focused)?.focus();
   }
+}
+
+/**
+ * Models are grouped under their provider, so that a narrow picker shows the model's own name.
+ * @param {string} id
+ * @param {Option["choices"]} choices
+ */
+function drawChoices(id, choices) {
+  /** @type {(choice: Option["choices"][number], label: string) => HTMLElement} */
+  const draw = ({ value, description }, label) => h("option", { value, title: description }, label);
+  if (id !== "model")
+    return choices.map((choice) => draw(choice, id === "effort" ? `${choice.name} effort` : choice.name));
+  const byProvider = Map.groupBy(choices, (choice) => choice.name.split("/")[0]);
+  return [...byProvider].map(([label, models]) =>
+    h(
+      "optgroup",
+      { label },
+      models.map((model) => draw(model, model.name.replace(`${label}/`, ""))),
+    ),
+  );
 }

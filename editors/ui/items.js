@@ -60,10 +60,11 @@ function draw(item, context) {
  * @param {PromptItem} prompt
  * @param {Context} context
  */
-function drawPrompt(prompt, { agent, session, edit }) {
+function drawPrompt(prompt, { agent, session, surroundings, edit }) {
   const text = prompt.content.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n");
   const canRewind =
     session.state.commands.commands.some((command) => command.name === "rewind") && !text.startsWith("/");
+  const isForeign = !prompt.mine && prompt.face !== surroundings.face && prompt.face in PLACES;
   const quiet = { class: "quiet" };
   const takeBack = async () => {
     await agent.call(session, "_dsh/withdraw", { itemId: prompt.id });
@@ -74,14 +75,17 @@ function drawPrompt(prompt, { agent, session, edit }) {
     edit(text);
   };
   const notes = {
-    queued: [h("span", {}, "Queued"), button("Take back", takeBack, quiet)],
+    queued: [
+      h("span", {}, "Queued", h("span", { class: "if-idle" }, " for the next turn")),
+      button("Take back", takeBack, quiet),
+    ],
     dropped: [
       h("span", {}, "Not sent"),
       button("Send again", () => agent.prompt(session, prompt.content.map(asAcp)), quiet),
     ],
     sent: [
-      !prompt.mine && prompt.face in PLACES && h("span", {}, `From ${PLACES[prompt.face]}`),
       canRewind && button("Rewind to here", rewind, { class: "quiet on-hover" }),
+      isForeign && h("span", {}, `From ${PLACES[prompt.face]}`),
     ],
   };
   return h(

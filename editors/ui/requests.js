@@ -2,7 +2,7 @@
 
 /** @import { Approval, Question, Request } from "./types" */
 /** @import { Context } from "./thread.js" */
-import { drawCounts, drawDiff, drawFiles } from "./diff.js";
+import { drawCounts, drawDiff, drawFiles, shortPath } from "./diff.js";
 import { button, fill, h } from "./dom.js";
 
 const UNSEEN = 500; // milliseconds in which a click or a key cannot be meant for a request that has just appeared
@@ -11,7 +11,7 @@ export class Requests {
   element = h("section", { class: "requests", "aria-label": "Waiting for you", "aria-live": "polite" });
   /** @type {Request | undefined} */
   #shown;
-  #card = h("div");
+  #card = h("div", { class: "card" });
   #others = h("div", { class: "others" });
   #allowAll = h("button");
   #settled = false;
@@ -46,24 +46,29 @@ export class Requests {
 
   /** Lists what else waits. dsh asks about a step's edits one by one, so those that are still to come are listed too. */
   #drawOthers() {
-    const { session } = this.#context;
-    const upcoming = this.#shown?.type === "approval" ? session.upcomingEdits : [];
+    const { session, markdown } = this.#context;
     const approvals = session.requests.filter((request) => request.type === "approval");
+    const later = approvals.flatMap((approval) => approval.later);
     const allowAll = () => {
-      if (!this.#settled) return;
-      for (const call of upcoming) session.allowedAhead.add(call.id);
+      for (const edit of later) session.allowedAhead.add(edit.callId);
       for (const approval of approvals) approval.answer("once");
     };
-    const rows = [...session.requests.slice(1), ...upcoming].map((waiting) => {
-      if (waiting.type === "question") return h("li", {}, waiting.text);
-      if (!waiting.diffs.length) return h("li", {}, waiting.title);
-      const summary = h("summary", {}, waiting.title, " ", drawCounts(waiting.diffs));
-      return h("li", {}, h("details", {}, summary, waiting.diffs.map(drawDiff)));
-    });
-    const count = approvals.length + upcoming.length;
+    const rows = [
+      ...session.requests.slice(1).map((request) => {
+        if (request.type === "question") return h("li", {}, request.text);
+        return drawWaiting(request.title, [
+          ...request.diffs.map(drawDiff),
+          request.detail !== "" && markdown.element(request.detail),
+        ]);
+      }),
+      ...later.map(({ path, diffs }) =>
+        drawWaiting(shortPath(path, session.state.cwd), diffs.map(drawDiff), drawCounts(diffs)),
+      ),
+    ];
+    const count = approvals.length + later.length;
     this.#allowAll = button(`Allow all ${count}`, allowAll, { hidden: count < 2, disabled: !this.#settled });
     this.#others.hidden = !rows.length;
-    fill(this.#others, "Also waiting:", h("ul", {}, rows), this.#allowAll);
+    fill(this.#others, h("div", { class: "heading" }, "Also waiting:", this.#allowAll), h("ul", {}, rows));
   }
 
   /** @param {Request | undefined} request */
@@ -89,24 +94,22 @@ export class Requests {
    */
   #approval(approval, controls) {
     const { markdown } = this.#context;
-    const reason = h("input", { placeholder: "Or say what to do instead", "aria-label": "Reason for rejecting" });
+    const reason = h("input", { placeholder: "Say what to do instead", "aria-label": "Reason for rejecting" });
     const reject = () => approval.answer("rejected", reason.value.trim());
     reason.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && reject());
     fill(
       controls,
       button("Allow", () => approval.answer("once"), { class: "primary", title: "Ctrl+Enter" }),
-      approval.always && button(approval.always.replaceAll("`", ""), () => approval.answer("always")),
       button("Reject", reject),
       reason,
+      approval.always && button(approval.always.replaceAll("`", ""), () => approval.answer("always")),
     );
     const diffs = drawFiles(approval.callId, approval.diffs, this.#context);
     const repeated = !approval.diffs.length && approval.detail.includes(approval.title);
-    return h(
-      "div",
-      {},
+    return [
       h("h2", {}, repeated ? "Run this?" : `${approval.title}?`),
       h("div", { class: "subject", tabindex: 0 }, diffs, approval.detail !== "" && markdown.element(approval.detail)),
-    );
+    ];
   }
 
   /**
@@ -122,4 +125,13 @@ export class Requests {
     );
     return h("div", { class: "subject", tabindex: 0 }, this.#context.markdown.element(question.text));
   }
+}
+
+/**
+ * @param {string} title
+ * @param {(HTMLElement | false)[]} folded
+ * @param {HTMLElement} [counts]
+ */
+function drawWaiting(title, folded, counts) {
+  return h("li", {}, h("details", {}, h("summary", {}, title, " ", counts), folded));
 }

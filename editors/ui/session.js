@@ -72,14 +72,6 @@ export class Session extends EventTarget {
     this.changed("state");
   }
 
-  /** The edits that dsh will come to after those that it asks about now. */
-  get upcomingEdits() {
-    const asked = new Set(this.requests.map((request) => request.callId));
-    return [...this.items.values()]
-      .filter((item) => item.type === "CallItem")
-      .filter((call) => call.state === "waiting" && call.diffs.length > 0 && !asked.has(call.id));
-  }
-
   /**
    * An approval with a warning, such as of a file outside the workspace, is always shown.
    * @param {Approval} approval

@@ -144,6 +144,8 @@ export interface Approval {
   detail: string;
   diffs: Diff[];
   changes: Change[];
+  /** The edits of the same reply that dsh will ask about next. */
+  later: { callId: string; path: string; diffs: Diff[] }[];
   always: string | undefined;
   answer(decision: "once" | "always" | "rejected", reason?: string): void;
 }
@@ -169,6 +171,8 @@ export interface Attached {
 export interface Surroundings {
   /** Keeps a session's draft across a reload. */
   drafts: { get(session: string): string; set(session: string, text: string): void };
+  /** The log's name for this place, whose prompts need no word on where they came from. */
+  face?: string;
   openLink(url: string): void;
   /** Without it, paths are plain text. */
   openFile?(path: string, line: number | null): void;

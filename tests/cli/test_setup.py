@@ -3,8 +3,8 @@ import os
 import pty
 import shutil
 import subprocess
-import zipfile
 import sys
+import zipfile
 
 import pytest
 from hypothesis import given

@@ -8,11 +8,13 @@ import shutil
 import signal
 import subprocess
 import threading
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
 import psutil
 import pytest
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 from dsh_acp.replay.script import call, say, together
@@ -75,7 +77,16 @@ class Window:
     def command(self, name):
         self.page.locator(".part.statusbar").click(position={"x": 500, "y": 10})  # a webview passes keys on late
         self.page.keyboard.press("F1")
-        self.page.locator(".quick-input-box input").fill(f">{name}")
+
+        def is_listed():  # the palette does not notice commands that are registered while it is open
+            self.page.locator(".quick-input-box input").fill(f">{name}")
+            with suppress(PlaywrightTimeout):
+                self.row(name).wait_for(timeout=3000)
+                return True
+            self.page.keyboard.press("Escape")
+            self.page.keyboard.press("F1")
+
+        eventually(is_listed, 30)
         self.choose(name)
 
     def row(self, label):
@@ -267,7 +278,10 @@ def test_context_comes_from_the_editor_the_tabs_the_problems_and_the_terminal(de
     assert "<attachment" not in sent(desk)
     expect(window.chips).to_have_text(["prices.py:3×"])
 
-    todos = [{"content": "Fix the discount", "status": "in_progress"}, {"content": "Run the tests", "status": "pending"}]
+    todos = [
+        {"content": "Fix the discount", "status": "in_progress"},
+        {"content": "Run the tests", "status": "pending"},
+    ]
     cause = say("`total` subtracts the discount as an **amount** in prices.py:2, but it is a percentage.")
     window.prompt("Why is the total wrong?", READ, together(cause, call("todo_write", todos=todos), EDIT))
     expect(window.button("Allow")).to_be_enabled()
@@ -288,6 +302,7 @@ def test_context_comes_from_the_editor_the_tabs_the_problems_and_the_terminal(de
     window.page.mouse.move(target["x"] + 50, target["y"] + 10, steps=3)
     window.page.mouse.up()
     window.page.keyboard.up("Shift")
+    window.page.get_by_role("tab", name="prices.py").click()
     expect(window.chips).to_have_text(["prices.py×", "my data.json×"])
 
     tab.click()
@@ -347,9 +362,12 @@ def test_a_turn_outlives_another_session_and_a_thread_outlives_a_crash_and_a_rel
     window.page.wait_for_timeout(1000)  # VS Code stores a workspace's state a moment later
     window.page.reload()
     expect(window.thread.locator(".end")).to_have_count(3, timeout=60_000)
-    expect(window.thread.locator(".dropped")).to_contain_text("An afterthought.")
+    expect(window.thread.locator(".queued")).to_contain_text("An afterthought.")
     window.shows("Yes, and")
     expect(window.box).to_have_value("A draft")
+    window.prompt("Go on.", say("Both heard."))
+    window.shows("Both heard.")
+    assert "An afterthought." in sent(desk)
     held.set()
 
 

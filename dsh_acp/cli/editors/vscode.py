@@ -45,7 +45,7 @@ def plan(launch: Launch) -> Plan:
     if not program:
         return Plan(edits, NO_COMMAND)
     install = Step(f"Install the extension with `{program}`.", partial(_install, program))
-    is_current = _installed(program) and _recorded_digest() == vsix.digest()
+    is_current = _recorded_digest() == vsix.digest() and _installed(program)
     return Plan(edits, "In VS Code, open a folder and run `dsh: Open Chat`.", [] if is_current else [install])
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Iterator
 from dataclasses import field
 from typing import NamedTuple, NoReturn
 
@@ -12,15 +13,15 @@ from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.approval import NO_OTHER_ROUTE, log_refusal, require_approval
 from dsh_acp.agent.events import FREE_TO_READ, OPENED, PRE_EXECUTE
 from dsh_acp.agent.grants import Grants, grants_of
-from dsh_acp.agent.tools import Call, Execution
+from dsh_acp.agent.tools import TOOLS, Call, Execution
 from dsh_acp.errors import ToolError, Unreachable
 from dsh_acp.home import HOME, WORKTREES
 from dsh_acp.kernel import Config, Context, Next, plugin
-from dsh_acp.seams.approval import Approval, Diff
+from dsh_acp.seams.approval import Approval, Diff, LaterEdit
 from dsh_acp.seams.documents import Location, io_error, is_under
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.sandbox import SANDBOX, Confinement
-from dsh_acp.session.events import Grant
+from dsh_acp.session.events import AssistantMessage, Grant
 from dsh_acp.text.excerpts import fenced
 from dsh_acp.workspace.secret_files import HEAD, has_secret_name, starts_private_key
 
@@ -184,7 +185,19 @@ def _approval(call: Call, needs: list[Need], always: str | None) -> Approval:
     code = fenced(_visible(intent.runs.text), intent.runs.language) if intent.runs else ""
     detail = "\n\n".join(filter(None, [code, *(need.why for need in needs), *deletions, intent.detail]))
     first = diffs[0] if diffs else None
-    return Approval(call.id, intent.title, call.tool.kind, call.arguments, paths, first, detail, always, (*diffs[1:],))
+    approval = Approval(call.id, intent.title, call.tool.kind, call.arguments, paths, first, detail, always)
+    return approval._replace(more_diffs=tuple(diffs[1:]), later_edits=tuple(_later_edits(call)) if diffs else ())
+
+
+def _later_edits(call: Call) -> Iterator[LaterEdit]:
+    payloads = (event.payload for event in reversed(call.agent.session.events))
+    wanted = next((each.calls for each in payloads if isinstance(each, AssistantMessage)), ())
+    tools = call.agent.ctx[TOOLS]
+    is_later = False
+    for each in wanted:
+        if is_later and (tool := tools.find(each["name"])) and tool.kind == "edit":
+            yield LaterEdit(each["id"], each["arguments"])
+        is_later = is_later or each["id"] == call.id
 
 
 def _refuse(call: Call, message: str) -> NoReturn:

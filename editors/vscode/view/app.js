@@ -220,6 +220,7 @@ export class App {
         get: () => this.#remembered[draftKey(session)] ?? "",
         set: (_, text) => this.#remember(draftKey(session), text),
       },
+      face: "acp",
       openLink: (url) => editor.notify("openLink", { url }),
       openFile: (path, line) => editor.notify("openFile", { path, line, cwd: session.state.cwd }),
       openDiff: (callId, path) => this.#reviews.open(session, callId, path),

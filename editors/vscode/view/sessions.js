@@ -127,8 +127,9 @@ async function storedIn(agent, cwd) {
 
 /** @param {Session} session */
 function isBusy(session) {
-  const isQueued = [...session.items.values()].some((item) => item.type === "PromptItem" && item.state === "queued");
-  return session.state.running || session.requests.length > 0 || isQueued;
+  if (session.state.running || session.requests.length) return true;
+  // A prompt that was queued from here is about to start the next turn.
+  return [...session.items.values()].some((item) => item.type === "PromptItem" && item.mine && item.state === "queued");
 }
 
 /** @param {Session} session */

@@ -35,7 +35,7 @@ def test_a_queued_prompt_outlives_a_reload_and_a_stop(desk, tab):
     expect(tab.thread.locator(".dropped")).to_contain_text("Not sent")
     hold.set()
     tab.page.reload()
-    expect(tab.thread.locator(".end")).to_contain_text("Stopped")
+    expect(tab.thread.locator(".end")).to_contain_text("was stopped")
     expect(tab.thread.locator(".reply")).to_contain_text("Half a")
     tab.button("Send again").click()
     expect(tab.thread).to_contain_text("Done.")

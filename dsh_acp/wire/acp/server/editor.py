@@ -67,9 +67,9 @@ class EditorUser:
             "rawInput": approval.arguments,
         }
         if capability(self._capabilities, "_meta", "dsh", "view"):
-            from .view import diff_as_json
+            from .view import approval_as_json
 
-            call["_meta"] = {"dsh": {"diffs": [diff_as_json(diff) for diff in approval.diffs]}}
+            call["_meta"] = {"dsh": approval_as_json(approval)}
         options = [("once", "Allow", "allow_once"), ("rejected", "Reject", "reject_once")]
         if approval.always:
             options.insert(1, ("always", approval.always, "allow_always"))

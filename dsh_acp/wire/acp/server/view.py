@@ -13,7 +13,7 @@ from typing import Any
 from dsh_acp.agent.events import Notice
 from dsh_acp.host.view import ENDINGS, CallItem, EndItem, Item, Snapshot, SubagentItem, Update, is_queued, updated
 from dsh_acp.host.wording import verdict_of
-from dsh_acp.seams.approval import Diff
+from dsh_acp.seams.approval import Approval, Diff
 from dsh_acp.text.encoding import Json, from_json
 from dsh_acp.text.excerpts import head_and_tail, without_escapes
 from dsh_acp.wire.acp.updates import SHOWN_TEXT
@@ -107,27 +107,41 @@ def diff_as_json(diff: Diff) -> Json:
     return {"path": diff.path, "created": diff.before is None, "unified": head_and_tail(diff.unified(), LONGEST_DIFF)}
 
 
+def approval_as_json(approval: Approval) -> Json:
+    later = []
+    for edit in approval.later_edits:
+        arguments = _parsed(edit.arguments)
+        path = arguments.get("file_path")
+        if isinstance(path, str) and (diffs := _proposed(path, arguments)):
+            later.append({"callId": edit.call_id, "path": path, "diffs": as_json(diffs)})
+    return {"diffs": as_json(approval.diffs), "later": later}
+
+
 def _call_as_json(call: CallItem) -> Json:
-    arguments = {}
-    with suppress(ValueError):
-        arguments = parsed if isinstance(parsed := from_json(call.arguments), dict) else {}
-    diffs = call.diffs or (_proposed(call, arguments) if call.status != "completed" else ())
+    arguments = _parsed(call.arguments)
+    was_not_made = call.kind == "edit" and call.status == "failed" and call.paths
+    diffs = call.diffs or (_proposed(call.paths[0], arguments) if was_not_made else ())
     fields = call._replace(result=without_escapes(head_and_tail(call.result, SHOWN_TEXT)))._asdict()
     state, verdict = verdict_of(call)
     shown = {"arguments": arguments, "diffs": as_json(diffs), "state": state, "verdict": verdict}
     return {"type": CallItem.__name__, **fields, **shown}
 
 
-def _proposed(call: CallItem, arguments: Json) -> list[Diff]:
+def _parsed(arguments: str) -> Json:
+    with suppress(ValueError):
+        if isinstance(parsed := from_json(arguments), dict):
+            return parsed
+    return {}
+
+
+def _proposed(path: str, arguments: Json) -> list[Diff]:
     """Rebuild from its arguments what an edit would change that has not been made."""
-    if call.kind != "edit" or not call.paths:
-        return []
     edits = arguments["edits"] if isinstance(arguments.get("edits"), list) else [arguments]
     diffs = []
     for edit in edits:
         match edit:
             case {"old_string": str(old), "new_string": str(new)}:
-                diffs.append(Diff(call.paths[0], old, new))
+                diffs.append(Diff(path, old, new))
             case {"content": str(content)}:
-                diffs.append(Diff(call.paths[0], None, content))
+                diffs.append(Diff(path, None, content))
     return diffs
