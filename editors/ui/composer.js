@@ -151,9 +151,9 @@ export class Composer {
     this.#send.textContent = asked ? "Answer" : "Send";
     this.#send.disabled = !agent.connected;
     this.#stop.hidden = !running || !agent.connected;
-    const share = `${Math.round((100 * meter.used) / meter.size)}% of the window`;
+    const share = [`${Math.round((100 * meter.used) / meter.size)}%`, h("span", { class: "wordy" }, " of the window")];
     const cost = meter.cost === null ? "cost unknown" : money(meter.cost, meter.currency);
-    this.#meter.textContent = meter.used ? `${share} · ${cost}` : "";
+    fill(this.#meter, meter.used > 0 && [...share, ` · ${cost}`]);
     this.#meter.title = `${meter.used.toLocaleString("en")} of ${meter.size.toLocaleString("en")} tokens`;
     if (options === this.#drawnOptions) return;
     this.#drawPickers();
