@@ -85,6 +85,7 @@ class Window:
                 return True
             self.page.keyboard.press("Escape")
             self.page.keyboard.press("F1")
+            return False
 
         eventually(is_listed, 30)
         self.choose(name)
