@@ -2,6 +2,7 @@
 
 /** @import { Agent } from "./agent.js" */
 /** @import { Session } from "./session.js" */
+/** @import { Context } from "./thread.js" */
 /** @import { Surroundings } from "./types" */
 import { mentionOf } from "./attached.js";
 import { Composer } from "./composer.js";
@@ -24,7 +25,11 @@ export class Chat {
   constructor(agent, session, surroundings) {
     const { signal } = this.#ended;
     const markdown = new Markdown(agent.rpc, Boolean(surroundings.openFile));
-    const edit = (/** @type {string} */ text) => this.composer.insert(text);
+    /** @type {Context["edit"]} */
+    const edit = (text, attached = []) => {
+      this.composer.insert(text);
+      this.composer.attachments.add(...attached);
+    };
     const context = { agent, session, surroundings, markdown, edit, signal };
     this.#agent = agent;
     this.session = session;

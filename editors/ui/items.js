@@ -66,13 +66,18 @@ function drawPrompt(prompt, { agent, session, surroundings, edit }) {
     session.state.commands.commands.some((command) => command.name === "rewind") && !text.startsWith("/");
   const isForeign = !prompt.mine && prompt.face !== surroundings.face && prompt.face in PLACES;
   const quiet = { class: "quiet" };
+  const attached = prompt.content
+    .filter((block) => block.type !== "text")
+    .map((block) => ({ label: labelOf(block), block: asAcp(block) }));
   const takeBack = async () => {
     await agent.call(session, "_dsh/withdraw", { itemId: prompt.id });
-    edit(text);
+    // The model may have got it just before.
+    const now = session.items.get(prompt.id);
+    if (now?.type !== "PromptItem" || now.state !== "sent") edit(text, attached);
   };
   const rewind = () => {
     void agent.prompt(session, [{ type: "text", text: `/rewind #${prompt.seq}` }]);
-    edit(text);
+    edit(text, attached);
   };
   const notes = {
     queued: [
@@ -100,8 +105,14 @@ function drawPrompt(prompt, { agent, session, surroundings, edit }) {
 function drawAttached(block) {
   if (block.type === "image")
     return h("img", { src: `data:${block.mimeType};base64,${block.data}`, alt: "An attached image" });
-  if (block.type !== "file") return false;
-  return h("span", { class: "chip" }, baseName(block.path ?? block.uri), block.lines && `:${block.lines.join("–")}`);
+  return block.type === "file" && h("span", { class: "chip" }, labelOf(block));
+}
+
+/** @param {Block} block */
+function labelOf(block) {
+  if (block.type !== "file") return "Image";
+  const name = baseName(block.path ?? block.uri.replace(/#.*/, ""));
+  return block.lines ? `${name}:${[...new Set(block.lines)].join("–")}` : name;
 }
 
 /** @param {Block} block */

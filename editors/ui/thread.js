@@ -2,7 +2,7 @@
 
 /** @import { Agent } from "./agent.js" */
 /** @import { Session } from "./session.js" */
-/** @import { Item, Json, Surroundings } from "./types" */
+/** @import { Attached, Item, Json, Surroundings } from "./types" */
 /** @import { Markdown } from "./markdown.js" */
 import { button, h } from "./dom.js";
 import { viewOf } from "./items.js";
@@ -14,7 +14,7 @@ import { targetOf } from "./markdown.js";
  * @property {Session} session
  * @property {Surroundings} surroundings
  * @property {Markdown} markdown
- * @property {(text: string) => void} edit Puts text into the prompt box.
+ * @property {(text: string, attached?: Attached[]) => void} edit Puts a prompt into the prompt box.
  * @property {AbortSignal} signal Ends the view.
  */
 /**

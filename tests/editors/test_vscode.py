@@ -49,6 +49,10 @@ SETTINGS = {
     "window.autoDetectColorScheme": True,
     "terminal.integrated.gpuAcceleration": "off",
 }
+COPY_AN_IMAGE = """async () => {
+    const png = await new Promise((resolve) => document.createElement("canvas").toBlob(resolve));
+    await navigator.clipboard.write([new ClipboardItem({ "image/png": png })]);
+}"""
 FLAGS = "--auth none --bind-addr 127.0.0.1:0 --disable-telemetry --disable-update-check --disable-workspace-trust"
 
 
@@ -224,6 +228,8 @@ def test_an_edit_keeps_the_typing_and_the_keyboard_and_is_one_step_of_undo(desk,
     expect(window.editor).to_contain_text(re.compile("due.*appended"))
     window.press("Open the diff")
     expect(window.page.get_by_role("tab", name="prices.py (changed by dsh)")).to_be_visible()
+    window.prompt("/undo")
+    eventually(lambda: "def total" in file.read_text())
 
 
 def test_the_diff_editor_rejects_and_accepts_one_file_at_a_time(desk, window):
@@ -309,7 +315,16 @@ def test_context_comes_from_the_editor_the_tabs_the_problems_and_the_terminal(de
     tab.click()
     window.editor.locator(".squiggly-error").wait_for()
     window.command("dsh: Add This File's Problems")
+    window.press("Remove Problem in my data.json")
+    window.editor.click()
+    for key in ("End", "ArrowLeft", "Control+."):
+        window.page.keyboard.press(key)
+    window.page.locator(".action-widget").get_by_text("Add to dsh Chat").wait_for()
+    window.page.keyboard.press("Enter")
     expect(window.chips.last).to_contain_text("Problem in my data.json")
+    window.page.evaluate(COPY_AN_IMAGE)
+    window.box.press("Control+v")
+    expect(window.chips.last).to_contain_text("image.png")
     window.command("Terminal: Create New Terminal")
     expect(window.page.locator(".xterm-rows")).to_contain_text(re.compile("[$#]"))
     window.page.keyboard.type("echo printed-$((6 * 7))\n")
@@ -322,6 +337,7 @@ def test_context_comes_from_the_editor_the_tabs_the_problems_and_the_terminal(de
     window.shows("Seen.")
     assert "my data.json:1:7: Error: Value expected" in sent(desk) and "printed-42" in sent(desk)
     assert window.page.evaluate("navigator.clipboard.readText()") == "mine"
+    expect(window.thread.get_by_alt_text("An attached image")).to_have_js_property("naturalWidth", 300)
 
 
 def test_a_turn_outlives_another_session_and_a_thread_outlives_a_crash_and_a_reload(desk, window):
@@ -342,9 +358,24 @@ def test_a_turn_outlives_another_session_and_a_thread_outlives_a_crash_and_a_rel
     window.press("Allow")
     expect(window.thread.locator(".code .k")).to_have_text(["def", "return"])
     expect(window.thread.locator("b")).to_have_count(0)
+    window.thread.locator(".code").get_by_role("button").click()
+    eventually(lambda: window.page.evaluate("navigator.clipboard.readText()").startswith("def f():"))
     window.prompt("More.", failure(402, "Insufficient Balance"))
     expect(window.button("Retry")).to_be_visible()
     window.photograph("thread")
+
+    # A view that is moved is loaded anew, and finds the turn and its question as they were.
+    window.prompt("Ask me.", call("ask_user_question", questions=[{"question": "Which colour?"}]), say("Noted."))
+    expect(window.chat.locator(".requests")).to_contain_text("Which colour?")
+    window.box.fill("blue")
+    window.chat.locator("main").evaluate("(main) => main.classList.add('old')")
+    window.command("Developer: Reload Webviews")
+    expect(window.chat.locator("main:not(.old)")).to_be_visible()
+    expect(window.button("Answer")).to_be_enabled()
+    expect(window.box).to_have_value("blue")
+    window.box.press("Enter")
+    window.shows("Noted.")
+    assert "blue" in desk.server.last.body["messages"][-1]["content"]
 
     held = threading.Event()
     window.prompt("Crash.", stream(chunk(content="Half a"), held))

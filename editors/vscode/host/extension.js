@@ -32,7 +32,7 @@ export function activate(extension) {
     stop: () => panel.notify("stop"),
     accept: (uri) => decide("once", uri),
     reject: (uri) => decide("rejected", uri),
-    addSelection: () => panel.attach([activeContext()], "Select some text first."),
+    addSelection: () => panel.attach([activeContext()], "Open a file and select some text first."),
     addFiles: (uri, selected) => panel.attach(filesContext(uri, selected), "Open a saved file first."),
     addProblems: (uri, problems) => panel.attach(problemsContext(uri, problems), "This file has no problems."),
     addTerminalSelection: async () => panel.attach([await terminalContext()], "Select some text in a terminal first."),

@@ -1,6 +1,7 @@
 """The view that the browser and VS Code share shows what is true, also after a stop or a reload."""
 
 import threading
+from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
@@ -40,6 +41,19 @@ def test_a_queued_prompt_outlives_a_reload_and_a_stop(desk, tab):
     tab.button("Send again").click()
     expect(tab.thread).to_contain_text("Done.")
     assert b"an-afterthought" in desk.server.last.raw
+
+
+def test_a_prompt_that_is_taken_back_keeps_its_files(desk, tab):
+    desk.file("notes.txt", "the-notes\n")
+    hold = held_reply(desk, "Half a", " reply")
+    tab.send("Go.")
+    expect(tab.thread).to_contain_text("Half a")
+    tab.box.press_sequentially("See @not")
+    tab.page.get_by_role("option", name="notes.txt").click()
+    tab.box.press("Enter")
+    tab.button("Take back").click()
+    expect(tab.page.locator(".attachments .chip")).to_have_text(["notes.txt×"])
+    hold.set()
 
 
 def test_a_prompt_in_a_streaming_code_block_leaves_the_reply_whole_and_selected(desk, tab):
@@ -139,6 +153,26 @@ def test_the_revoke_command_takes_back_one_grant_or_all(desk, tab):
     expect(grants).to_have_text(["edits×"])
     tab.send("/revoke")
     expect(grants).to_have_count(0)
+
+
+def test_a_grant_that_was_taken_back_stays_so_after_a_restart(desk, start_web, open_tab):
+    web = start_web()
+    tab = open_tab(web.url)
+    desk.server.script = [write("a.txt")]
+    tab.send("Go.")
+    tab.button("Allow edits in the workspace for this session").click()
+    expect(tab.thread).to_contain_text("Done.")
+    tab.button("Ask again for edits").click()
+    expect(tab.button("Ask again for edits")).to_be_hidden()
+    query = urlsplit(tab.page.url).query
+    web.process.terminate()
+    web.process.wait(30)
+
+    tab = open_tab(start_web().url.replace("/#", f"/?{query}#"))
+    expect(tab.thread).to_contain_text("Done.")
+    desk.server.script = [write("b.txt")]
+    tab.send("More.")
+    expect(tab.requests).to_contain_text("b.txt")
 
 
 def test_a_table_is_aligned_and_a_link_opens_apart(desk, tab):
