@@ -16,7 +16,7 @@ from support.relay import Relay
 pytestmark = pytest.mark.anyio
 DISCONNECT = (
     "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
-    "WHERE application_name = 'dsh' AND datname = current_database()"
+    "WHERE application_name LIKE 'dsh %' AND datname = current_database()"
 )
 
 
@@ -53,11 +53,12 @@ def test_while_the_server_is_down_nothing_runs_and_then_the_session_goes_on(desk
 def test_a_writer_that_lost_its_lock_never_writes_over_the_next(desk, dsn):
     editor = desk.open()
     editor.prompt("One.")
-    query(dsn, DISCONNECT)
+    assert (True,) in query(dsn, DISCONNECT)
     assert desk.run("--session", editor.session, "Elsewhere.").returncode == 0
     with pytest.raises(Refused, match="continued or deleted elsewhere"):
         editor.prompt("Late.")
-    assert "Late." not in desk.run("sessions", "show", editor.session).stdout
+    shown = desk.run("sessions", "show", editor.session).stdout
+    assert "Elsewhere." in shown and "Late." not in shown
     editor.open("session/fork")
     assert editor.prompt() == "end_turn" and b"Late." in desk.server.last.raw
 
