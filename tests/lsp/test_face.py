@@ -146,7 +146,10 @@ async def test_an_approved_edit_lands_in_the_unsaved_buffer(editor, desk, encodi
     )
     (reports,) = editor.client.progress_reports.values()
     assert [each.message for each in reports] == ["Go.", "Read a.py", "Edit a.py", None] and reports[0].cancellable
-    assert "Changed" not in await editor.prompt(arguments=["/undo"]) and editor.texts[uri].endswith("a = 1\r\n")
+    await editor.execute("dsh.prompt", "/undo")
+    (report,) = await until(editor.pages)  # it has several lines
+    assert report.startswith("Took back ") and "Restored `a.py`" in report
+    assert editor.texts[uri] == '#\f\r\ns = "\u2028\f😀é"; a = 1\r\n'
     assert [each["title"] for each in json.loads(desk.run("sessions", "list", "--json").stdout)] == ["Go."]
 
 
@@ -173,7 +176,7 @@ async def test_an_editor_that_is_slow_to_report_an_edit_is_believed(editor):
     uri, editor.echoes = editor.open("a.py", "a = 1\n"), False
     await editor.prompt(READ, EDIT, READ)
     assert editor.texts[uri] == "a = 2\n" and editor.told("tool")[1:] == [
-        "Changed a.py. Made 1 replacement, at line 1.",
+        "Changed a.py. Made 1 replacement at line 1.",
         "1\ta = 2",
     ]
 

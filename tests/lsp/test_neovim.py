@@ -74,7 +74,7 @@ def test_typing_and_edits_both_reach_the_file(nvim, desk, end):
     saved = nvim("#\f\u2028\ns = '😀é'; a = 1\nlast\n".replace("\n", end), lua, *moves)
     assert saved == "# typed before\n# typed meanwhile\n#\f\u2028\ns = '😀é'; a = 2\nend\nend\n".replace("\n", end)
     assert any("lines=\"3-3\">\ns = '😀é'; a = 1\n<" in each for each in told(desk, "user"))
-    assert [each.partition(", at")[0] for each in told(desk, "tool")[2:]] == ["Changed a.py. Made 1 replacement"] * 3
+    assert [each.partition(" at ")[0] for each in told(desk, "tool")[2:]] == ["Changed a.py. Made 1 replacement"] * 3
 
 
 def test_a_key_that_beats_the_edit_is_kept(nvim, desk):

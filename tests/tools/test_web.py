@@ -29,7 +29,7 @@ def test_a_page_comes_as_markdown_after_an_approval(dsh, site):
     result = fetch(dsh, site.url)
     assert result.endswith(f"# Café\n\n[On]({site.url}/a/next)") and site.url in dsh.user.approvals[0].detail
     dsh.user.decision = "rejected"
-    assert fetch(dsh, site.url).startswith("PERMISSION_REJECTED") and len(site.requests) == 2
+    assert fetch(dsh, site.url).startswith("PERMISSION_REJECTED") and len(site.gets) == 2
 
 
 def test_a_private_address_is_refused_also_after_a_redirect(dsh, site):
@@ -37,7 +37,7 @@ def test_a_private_address_is_refused_also_after_a_redirect(dsh, site):
         site.listing = page(b"", status=302, location=private.url)
         for url in (private.url, site.url, f"http://localhost:{private.server_port}"):
             assert fetch(dsh, url).startswith("WEB_REFUSED")
-    assert private.requests == []
+    assert private.gets == []
 
 
 @pytest.mark.parametrize(

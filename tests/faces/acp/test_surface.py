@@ -33,7 +33,7 @@ def test_a_turns_tokens_and_the_window_of_a_new_model(desk):
 
 
 def test_a_notice_of_the_start_comes_once_the_editor_knows_the_session(desk):
-    desk.file(".dsh/skills/broken.md", "No head")
+    desk.file(".dsh/skills/broken.md", "---\ndescription: A head that never ends\n")
     editor = desk.open(session={"notices": {}})
     eventually(lambda: editor.updates("notice"))
     kinds = [each["update"]["sessionUpdate"] for each in editor.sent("session/update")]

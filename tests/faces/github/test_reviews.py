@@ -101,7 +101,7 @@ def test_the_head_commit_is_reviewed_apart_from_the_clone(hub, desk):
     hub.start()
     assert hub.deliver() == 202
     hub.said("The review of acme/shop#7 is in")
-    assert hub.reviews == ["Looks wrong.\n"] and hub.api.requests == []
+    assert hub.reviews == ["Looks wrong.\n"] and hub.api.requests == hub.api.gets == []
     assert rb"-RATE = 1\n+RATE = 2" in desk.server.requests[0].raw and "RATE = 2" in results(desk)[0]
     assert hub.git("status", "--short", "--branch", cwd=desk.workspace) == "## main...origin/main\n M prices.py\n"
 
