@@ -2,6 +2,7 @@
 
 from .agent.agent import LOOP, Agent
 from .agent.commands import COMMANDS, Command
+from .agent.cost_limit import CostLimit
 from .agent.events import (
     APPENDED,
     EXECUTE,
@@ -19,8 +20,10 @@ from .agent.events import (
 )
 from .agent.inbox import Input
 from .agent.models import MODELS
+from .agent.modes import MODES
 from .agent.prompt import BRIEFINGS, PROMPT, Briefing, Section
 from .agent.tools import TOOLS, Call, Execution, Intent, Result, tool
+from .credentials import find_key
 from .errors import (
     AuthRequired,
     DshError,
@@ -32,11 +35,12 @@ from .errors import (
     TurnFailed,
     UsageError,
 )
-from .home import HOME
+from .home import HOME, write_private
 from .host.attachment import Attachment, Client, TurnResult
 from .host.sessions import HOST
 from .host.setup import Setup
 from .host.view import (
+    ENDINGS,
     AnswerItem,
     CallItem,
     Chunk,
@@ -56,37 +60,40 @@ from .host.view import (
     Thread,
     Update,
 )
-from .kernel import Bail, Config, Context, Emit, Key, Next, Parallel, Serial, Waterfall, plugin
+from .kernel import Bail, Config, Context, Effect, Emit, Key, Next, Parallel, Serial, Waterfall, plugin
 from .sdk.asynchronous import AsyncDeepSeekHarness
 from .sdk.options import RunResult
 from .sdk.synchronous import DeepSeekHarness
 from .seams.approval import Answer, Approval, Diff, Question, User
-from .seams.documents import Buffers, Change, Document
+from .seams.documents import Buffers, Change, Document, Location
 from .seams.face import FACES, LAUNCH, Face
 from .seams.fs import FS, Fs, Stat
 from .seams.llm import Delta, LlmError, ModelInfo, Provider, Reply, Request, Usage, new_call_id
+from .seams.reports import REPORT, Report
 from .seams.sandbox import SANDBOX, Confined, Confinement, Sandbox
 from .seams.store import STORE, Store, Summary, Writer
 from .seams.subprocess import SUBPROCESS, Process, Subprocess
 from .seams.web import WEB_PLUGINS, WebPlugin
 from .seams.web_search import SEARCH_ENGINES, SearchEngine, WebResult
+from .session.content import Block
 from .session.log import Event, Session
 from .session.messages import Message, ToolCall
 from .workspace.edits import open_document, save_edit
 from .workspace.launching import run_program
 
 __all__ = [
-    "APPENDED", "BRIEFINGS", "COMMANDS", "EXECUTE", "FACES", "FS", "HOME", "HOST", "LAUNCH", "LOOP", "MODELS", "OPENED",
-    "POST_EXECUTE", "PRE_EXECUTE", "PRE_STEP", "PROMPT", "REQUEST", "SANDBOX", "SEARCH_ENGINES", "STORE", "STREAM",
-    "SUBPROCESS", "TOOLS", "TURN_STOPPING", "WEB_PLUGINS", "Agent", "Answer", "AnswerItem", "Approval",
-    "AsyncDeepSeekHarness", "Attachment", "AuthRequired", "Bail", "Briefing", "Buffers", "Call", "CallItem", "Change",
-    "Chunk", "Client", "Command", "Commands", "Config", "Confined", "Confinement", "Context", "DeepSeekHarness",
-    "Delta", "Diff", "Document", "DshError", "Emit", "EndItem", "Event", "Execution", "Face", "Fs", "Generation",
-    "Header", "Heading", "Input", "Intent", "Key", "LlmError", "Message", "Meter", "ModelInfo", "Next", "Notice",
-    "Options", "Parallel", "PlanItem", "Process", "PromptItem", "Provider", "Question", "Removed", "Reply", "ReplyItem",
-    "Request", "Result", "RunResult", "Running", "Sandbox", "SearchEngine", "Section", "Serial", "ServerExited",
-    "Session", "SessionClosed", "SessionNotFound", "Setup", "Snapshot", "Stat", "Step", "Store", "StoreError",
-    "SubagentItem", "Subprocess", "Summary", "SummaryItem", "Thread", "ToolCall", "ToolError", "TurnFailed",
-    "TurnResult", "Update", "Usage", "UsageError", "User", "Waterfall", "WebPlugin", "WebResult", "Writer",
-    "new_call_id", "open_document", "plugin", "run_program", "save_edit", "tool",
+    "APPENDED", "BRIEFINGS", "COMMANDS", "ENDINGS", "EXECUTE", "FACES", "FS", "HOME", "HOST", "LAUNCH", "LOOP",
+    "MODELS", "MODES", "OPENED", "POST_EXECUTE", "PRE_EXECUTE", "PRE_STEP", "PROMPT", "REPORT", "REQUEST", "SANDBOX",
+    "SEARCH_ENGINES", "STORE", "STREAM", "SUBPROCESS", "TOOLS", "TURN_STOPPING", "WEB_PLUGINS", "Agent", "Answer",
+    "AnswerItem", "Approval", "AsyncDeepSeekHarness", "Attachment", "AuthRequired", "Bail", "Block", "Briefing",
+    "Buffers", "Call", "CallItem", "Change", "Chunk", "Client", "Command", "Commands", "Config", "Confined",
+    "Confinement", "Context", "CostLimit", "DeepSeekHarness", "Delta", "Diff", "Document", "DshError", "Effect", "Emit",
+    "EndItem", "Event", "Execution", "Face", "Fs", "Generation", "Header", "Heading", "Input", "Intent", "Key",
+    "LlmError", "Location", "Message", "Meter", "ModelInfo", "Next", "Notice", "Options", "Parallel", "PlanItem",
+    "Process", "PromptItem", "Provider", "Question", "Removed", "Reply", "ReplyItem", "Report", "Request", "Result",
+    "RunResult", "Running", "Sandbox", "SearchEngine", "Section", "Serial", "ServerExited", "Session", "SessionClosed",
+    "SessionNotFound", "Setup", "Snapshot", "Stat", "Step", "Store", "StoreError", "SubagentItem", "Subprocess",
+    "Summary", "SummaryItem", "Thread", "ToolCall", "ToolError", "TurnFailed", "TurnResult", "Update", "Usage",
+    "UsageError", "User", "Waterfall", "WebPlugin", "WebResult", "Writer", "find_key", "new_call_id", "open_document",
+    "plugin", "run_program", "save_edit", "tool", "write_private",
 ]  # fmt: skip

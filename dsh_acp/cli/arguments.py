@@ -18,6 +18,7 @@ COMMANDS = {
     "doctor": "check the set-up, and say how to mend it",
     "setup": "configure zed, nvim or vscode",
     "sessions": "list, show, search, export, fork, verify, copy or delete conversations",
+    "tasks": "keep prompts on a board, and run them by hand or on a schedule",
     "replay": "run a recorded session again, without a model",
     "eval": "run a benchmark with Harbor, or compare two patches",
     "plugin": "add, remove or list the plugins of a profile",
@@ -37,7 +38,7 @@ TURN_OPTIONS = (
     "json",
 )
 SCRIPT_OPTIONS = ("file", "max_cost", "timeout", "json", "output_schema")
-SERVERS = ("acp", "lsp", "sdk", "sdk-minimal", "web", "webhook")
+SERVERS = ("acp", "lark", "lsp", "sdk", "sdk-minimal", "web", "webhook")
 DESCRIPTION = """A coding agent that lives in your editor.
 
   dsh                            chat in this folder

@@ -11,6 +11,7 @@ import anyio
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.cost import Cost, bill_since
+from dsh_acp.agent.cost_limit import CostLimit
 from dsh_acp.agent.modes import MODES
 from dsh_acp.errors import DshError
 from dsh_acp.host.attachment import Attachment, Client, TurnResult
@@ -29,7 +30,6 @@ from dsh_acp.wire.acp.presenter import Presenter
 from dsh_acp.wire.acp.screen import Screen
 from dsh_acp.wire.acp.updates import call_announcement
 
-from .cost_limit import CostLimit
 from .operator import Operator
 from .task import UNREAD, has_unread_input, read_task
 
@@ -113,7 +113,7 @@ class Run:
     async def _apply_options(self, attachment: Attachment) -> None:
         if usd := self._options["max_cost"]:
             assert self._agent
-            self._limit = CostLimit(self._agent, usd)
+            self._limit = CostLimit(self._agent, usd, "--max-cost")
             await self._limit.enforce(self._ctx)
         if effort := self._options["effort"]:
             await attachment.set_option("effort", effort)

@@ -2,5 +2,6 @@
     - {id: web, name: dsh_acp.faces.web.server}
     - {id: web-sessions, name: dsh_acp.faces.web.sessions}
     - {id: web-settings, name: dsh_acp.faces.web.settings}
+    - {id: tasks, name: dsh_acp.faces.tasks.face}
     - {id: tool-page, name: dsh_tools.page}
     - {id: reload, name: dsh_acp.profiles.reload}

@@ -1,4 +1,4 @@
-"""Enforces `--max-cost`."""
+"""Enforces a limit of cost, such as `--max-cost`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dsh_acp.agent.cost import Bill, Cost
 from dsh_acp.agent.events import STEP, Step
 from dsh_acp.agent.models import MODELS
 from dsh_acp.errors import UsageError
-from dsh_acp.kernel import Context, Next
+from dsh_acp.kernel import Context, Effect, Next
 from dsh_acp.session.charges import Charges
 from dsh_acp.session.events import StopReason, TurnLimited
 
@@ -17,17 +17,18 @@ from dsh_acp.session.events import StopReason, TurnLimited
 class CostLimit:
     """Ends the turns of an agent and of its subagents before their next step, once this run has spent enough."""
 
-    def __init__(self, agent: Agent, usd: float) -> None:
+    def __init__(self, agent: Agent, usd: float, name: str = "a cost limit") -> None:
         self.stopped = ""  # why, once it has ended a turn
         self._agent = agent
         self._usd = usd
+        self._name = name
         self._bill = Bill()
         self._earlier = len(agent.session.fold(Charges).all)  # the charges of earlier runs
 
-    async def enforce(self, ctx: Context) -> None:
+    async def enforce(self, ctx: Context) -> Effect:
         if problem := await self._lacks_price(self._agent.model):
-            raise UsageError(f"{problem} Set `price` in the model's entry, or leave out --max-cost.")
-        ctx.on(STEP, self._guard)
+            raise UsageError(f"{problem} Set `price` in the model's entry, or leave out {self._name}.")
+        return ctx.on(STEP, self._guard)
 
     async def _guard(self, step: Step, take_step: Next[Step, Step | StopReason]) -> Step | StopReason:
         if step.agent.root is self._agent:
@@ -41,12 +42,12 @@ class CostLimit:
         self._bill.add(self._agent.session.fold(Charges).all[self._earlier + self._bill.count :])
         spent = await self._bill.settled(self._agent.ctx[MODELS])
         if spent.usd is None:
-            return "The cost of a request is unknown, so --max-cost cannot be kept."
-        return f"The run has cost {spent}, and --max-cost is {Cost(self._usd)}." if spent.usd >= self._usd else ""
+            return f"The cost of a request is unknown, so {self._name} cannot be kept."
+        return f"The run has cost {spent}, and {self._name} is {Cost(self._usd)}." if spent.usd >= self._usd else ""
 
     async def _lacks_price(self, model: str) -> str:
         models = self._agent.ctx[MODELS]
         if not models.price(model, 0, time.time()):
             await models.learn(model)
         price = models.price(model, 0, time.time())
-        return "" if price and price.currency == "USD" else f"--max-cost needs a price in USD, and {model} has none."
+        return "" if price and price.currency == "USD" else f"{self._name} needs a price in USD, and {model} has none."

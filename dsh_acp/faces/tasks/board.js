@@ -1,0 +1,108 @@
+// Draws the task board.
+
+import { editCard } from "./form.js";
+
+const POLL = 2000; // milliseconds
+
+export default function (api) {
+  api.addScreen("Tasks", (gone) => new Board(api).start(gone));
+}
+
+class Board {
+  #opened = new Set(); // the cards whose runs are shown
+  #drawn = "";
+
+  constructor(api) {
+    this.api = api;
+    this.cards = api.h("div");
+    this.problem = api.h("p", { class: "minus", role: "alert" });
+  }
+
+  async start(gone) {
+    const { h, button } = this.api;
+    await this.#refresh();
+    const timer = setInterval(() => this.#refresh().catch(() => {}), POLL); // the app says when dsh is away
+    gone.addEventListener("abort", () => clearInterval(timer));
+    if (gone.aborted) clearInterval(timer);
+    const create = button("New task", () => this.#edit(), { class: "primary" });
+    const hint = h("span", { class: "muted" }, "Schedules run while dsh web does, with or without a tab.");
+    return h("div", { class: "board" }, h("div", { class: "row" }, create, hint), this.problem, this.cards);
+  }
+
+  async #refresh() {
+    this.listed = await this.api.call("list");
+    const sound = this.listed.cards.filter((card) => !card.problem && this.#opened.has(card.name));
+    for (const card of sound) card.runs = await this.api.call("runs", { name: card.name });
+    const state = JSON.stringify(this.listed);
+    if (state === this.#drawn) return;
+    this.#drawn = state;
+    const focused = this.cards.querySelector(":focus")?.ariaLabel;
+    this.cards.replaceChildren(...this.listed.cards.map((card) => this.#drawCard(card)));
+    [...this.cards.querySelectorAll("button")].find((each) => focused && each.ariaLabel === focused)?.focus();
+  }
+
+  async #act(route, params) {
+    this.problem.textContent = "";
+    try {
+      await this.api.call(route, params);
+      await this.#refresh();
+    } catch (error) {
+      this.problem.textContent = error.message;
+    }
+  }
+
+  #edit(card) {
+    editCard(this.api, card, this.listed, () => this.#refresh());
+  }
+
+  #drawCard(card) {
+    const { h, button, openSession } = this.api;
+    const { name, paused, running } = card;
+    const action = (label, onclick, attributes) => button(label, onclick, { "aria-label": `${label} ${name}`, ...attributes });
+    const remove = action("Remove", () => confirm(`Remove “${name}”? Its sessions stay.`) && this.#act("remove", { name }));
+    if (card.problem) {
+      return h("article", { "aria-label": name }, h("h2", {}, name), h("p", { class: "minus" }, card.problem), remove);
+    }
+    const toggleRuns = () => {
+      if (!this.#opened.delete(name)) this.#opened.add(name);
+      void this.#refresh();
+    };
+    const when = [card.inWords, card.cron && card.tz, paused && "paused", card.next && `next ${timeOf(card.next)}`];
+    const review = action("Review", () => openSession(running.sessionId), { class: "primary" });
+    const runs = card.runs ?? [card.lastRun].filter(Boolean);
+    return h(
+      "article",
+      { "aria-label": name },
+      h("h2", {}, name),
+      h("p", { class: "muted" }, when.filter(Boolean).join(" · ")),
+      h("p", { class: "plain brief" }, card.prompt),
+      running?.waitsFor && h("p", { class: "notice" }, `Waits for you: ${running.waitsFor}`, review),
+      h("ul", {}, runs.map((run) => this.#drawRun(run))),
+      h(
+        "div",
+        { class: "row" },
+        action("Run", () => this.#act("run", { name }), { disabled: Boolean(running) }),
+        card.cron && action(paused ? "Resume" : "Pause", () => this.#act("pause", { name, paused: !paused })),
+        action("Edit", () => this.#edit(card)),
+        card.lastRun && action("All runs", toggleRuns, { "aria-expanded": String(Boolean(card.runs)) }),
+        remove,
+      ),
+    );
+  }
+
+  #drawRun({ status, startedAt, cost, note, answer, sessionId }) {
+    const { h, button, openSession } = this.api;
+    const facts = [timeOf(1000 * startedAt), cost !== null && `$${cost.toFixed(4)}`].filter(Boolean).join(" · ");
+    const open = sessionId && button("Open the session", () => openSession(sessionId), { class: "quiet" });
+    return h(
+      "li",
+      {},
+      h("div", { class: "row" }, h("b", { class: `run-${status}` }, status), h("span", { class: "muted" }, facts), open),
+      h("div", { class: "plain brief" }, [note, answer].filter(Boolean).join("\n")),
+    );
+  }
+}
+
+function timeOf(moment) {
+  return new Date(moment).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+}

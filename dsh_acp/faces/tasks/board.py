@@ -1,0 +1,173 @@
+"""Keeps the cards and their runs in `$DSH_HOME/tasks`, where any number of processes may share them."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import IO
+
+from dsh_acp import DshError, UsageError, write_private
+
+from .card import Card, History, Run, checked_card, checked_name
+
+MAX_RUNS = 200  # kept for a card; their sessions stay
+MAX_COUNTED = 1000  # missed times
+
+
+class Board:
+    """Changes a card's history only under a lock, so that each time of its schedule is settled once."""
+
+    def __init__(self, home: Path, clock: Callable[[], float] = time.time) -> None:
+        self._folder = home / "tasks"
+        self.clock = clock
+
+    def names(self) -> list[str]:
+        return sorted(path.parent.name for path in self._folder.glob("*/card.json"))
+
+    def card(self, name: str) -> Card:
+        path = self._existing(name) / "card.json"
+        try:
+            return checked_card(json.loads(path.read_bytes()))
+        except (OSError, ValueError, RecursionError, UsageError) as error:
+            raise UsageError(f"{path} is damaged: {error}") from None
+
+    def save(self, name: str, card: Card, *, new: bool = False) -> None:
+        if new and checked_name(name).casefold() in map(str.casefold, self.names()):
+            raise UsageError(f"There is a task {name!r} already.")
+        folder = self._folder / name if new else self._existing(name)
+        with _reporting(folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            stamped = card.model_copy(update={"changed_at": self.clock()})
+            write_private(folder / "card.json", stamped.model_dump_json(indent=2).encode())
+
+    def set_paused(self, name: str, paused: bool) -> None:
+        self.save(name, self.card(name).model_copy(update={"paused": paused}))
+
+    def remove(self, name: str) -> None:
+        folder = self._existing(name)
+        with _reporting(folder), _locked(folder):
+            if _is_running(folder):
+                raise UsageError(f"{name!r} is running. Stop it in its session first.")
+            shutil.rmtree(folder)
+
+    def runs(self, name: str) -> list[Run]:
+        with self.history(name) as history:
+            return history.runs
+
+    def claim_now(self, name: str) -> Claim:
+        card = self.card(name)
+        with self.history(name) as history:
+            if claim := self._claim(name, card, history):
+                return claim
+        raise UsageError(f"{name!r} is still running.")
+
+    def claim_due(self, name: str, too_late: float) -> Claim | None:
+        """Settle the times that have come. Those up to `too_late` are missed, and a later one is run or skipped."""
+        card = self.card(name)
+        if card.paused or not (schedule := card.schedule()):
+            return None
+        now = self.clock()
+        with self.history(name) as history:
+            since = max(history.settled_until, card.changed_at or too_late)
+            history.settled_until = max(now, since)
+            times = (each.timestamp() for each in schedule.after(since))
+            if missed := list(islice(takewhile(lambda moment: moment <= too_late, times), MAX_COUNTED)):
+                history.runs.insert(0, Run(status="missed", started_at=missed[0], note=_missed_note(len(missed))))
+            due = next(schedule.after(max(since, too_late)), None)
+            if due is None or due.timestamp() > now:
+                return None
+            if (claim := self._claim(name, card, history)) is None:
+                history.runs.insert(0, Run(status="skipped", started_at=now, note="The last run was still going."))
+            return claim
+
+    @contextmanager
+    def history(self, name: str) -> Iterator[History]:
+        """Lend out a card's history, and store it again if it has changed."""
+        folder = self._existing(name)
+        path = folder / "runs.json"
+        with _reporting(folder), _locked(folder):
+            stored = path.read_bytes() if path.exists() else b"{}"
+            try:
+                history = History.model_validate_json(stored)
+            except ValueError:
+                raise UsageError(f"{path} is damaged. Delete it to go on; the sessions stay.") from None
+            for run in history.runs:
+                if run.status == "running" and not _is_running(folder):
+                    run.status = "interrupted"
+                    run.note = "dsh ended during the run."
+                    run.waits_for = ""
+            yield history
+            history.runs[MAX_RUNS:] = [run for run in history.runs[MAX_RUNS:] if run.status == "running"]
+            if (changed := history.model_dump_json().encode()) != stored:
+                write_private(path, changed)
+
+    def _claim(self, name: str, card: Card, history: History) -> Claim | None:
+        if (lock := _take_run_lock(self._folder / name)) is None:
+            return None
+        history.runs.insert(0, Run(status="running", started_at=self.clock()))
+        return Claim(self, name, card, lock)
+
+    def _existing(self, name: str) -> Path:
+        if name not in self.names():
+            raise UsageError(f"There is no task {name!r}. `dsh tasks list` shows them.")
+        return self._folder / name
+
+
+class Claim:
+    """Holds the right to run a card. The system gives it up if the process dies, which is how others can tell."""
+
+    def __init__(self, board: Board, name: str, card: Card, lock: IO[str]) -> None:
+        self.name = name
+        self.card = card
+        self._board = board
+        self._lock = lock
+
+    def record(self, **fields: object) -> None:
+        with self._board.history(self.name) as history:
+            history.runs = [run.model_copy(update=fields) if run.status == "running" else run for run in history.runs]
+
+    def release(self) -> None:
+        self._lock.close()
+
+
+def _missed_note(count: int) -> str:
+    if count == 1:
+        return "dsh web was not running."
+    at_least = "at least " if count == MAX_COUNTED else ""
+    return f"dsh web was not running, for {at_least}{count:,} times from this one on."
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    with open(folder / "history.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _take_run_lock(folder: Path) -> IO[str] | None:
+    lock = open(folder / "run.lock", "w")  # noqa: SIM115 (the caller keeps it)
+    with suppress(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return lock
+    lock.close()
+    return None
+
+
+def _is_running(folder: Path) -> bool:
+    if lock := _take_run_lock(folder):
+        lock.close()
+    return lock is None
+
+
+@contextmanager
+def _reporting(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DshError(f"Cannot use {folder}: {error.strerror}.") from None

@@ -1,0 +1,80 @@
+// Asks for the fields of a card.
+
+export function editCard({ h, button, call }, existing, { modes, cwd }, onSaved) {
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const card = existing ?? { cwd, mode: "workspace-write", maxMinutes: 60 };
+  const input = (value, attributes) => h("input", { value, spellcheck: "false", ...attributes });
+  const amount = { type: "number", min: 0, step: "any" };
+  const name = input(card.name, { required: true, disabled: Boolean(existing) });
+  const prompt = h("textarea", { rows: 4, required: true }, card.prompt);
+  const folder = input(card.cwd, { required: true });
+  const model = input(card.model, { placeholder: "The default" });
+  const mode = h("select", {}, modes.map((each) => h("option", { selected: each === card.mode }, each)));
+  const minutes = input(card.maxMinutes, { ...amount, required: true });
+  const cost = input(card.maxCost, { ...amount, placeholder: "None" });
+  const cron = input(card.cron, { placeholder: "30 9 * * MON-FRI", oninput: preview });
+  const tz = input(card.cron ? card.tz : zone, { list: "zones", oninput: preview });
+  const zones = h("datalist", { id: "zones" }, Intl.supportedValuesOf("timeZone").map((value) => h("option", { value })));
+  const reportTo = input(card.reportTo, { placeholder: "lark:oc_…" });
+  const worktree = h("input", { type: "checkbox", checked: card.worktree });
+  const inWords = h("p", { class: "wide muted plain", role: "status" });
+  const problem = h("p", { class: "wide minus", role: "alert" });
+
+  async function preview() {
+    const asked = { cron: cron.value, tz: tz.value };
+    const told = asked.cron.trim() ? await call("preview", asked) : { inWords: "It runs only by hand.", next: [] };
+    if (asked.cron !== cron.value || asked.tz !== tz.value) return;
+    const style = { dateStyle: "full", timeStyle: "short", timeZone: asked.tz.trim() };
+    const times = told.next.map((time) => new Date(time).toLocaleString(undefined, style));
+    inWords.textContent = [told.inWords, ...times].join("\n");
+  }
+
+  async function save(event) {
+    event.preventDefault();
+    const fields = {
+      prompt: prompt.value,
+      cwd: folder.value,
+      model: model.value,
+      mode: mode.value,
+      worktree: worktree.checked,
+      maxMinutes: minutes.value,
+      maxCost: cost.value || null,
+      cron: cron.value,
+      tz: tz.value,
+      reportTo: reportTo.value,
+      paused: card.paused,
+    };
+    try {
+      await call("save", { name: name.value, card: fields, new: !existing });
+      dialog.close();
+      onSaved();
+    } catch (error) {
+      problem.textContent = error.message;
+    }
+  }
+
+  const field = (label, control, wide) => h("label", { class: wide }, label, control);
+  const form = h(
+    "form",
+    { onsubmit: save },
+    field("Name", name),
+    field("Project", folder),
+    field("Prompt", prompt, "wide"),
+    field("Schedule", cron),
+    field("Time zone", tz),
+    inWords,
+    field("Model", model),
+    field("Mode", mode),
+    field("Limit in minutes", minutes),
+    field("Limit in USD", cost),
+    field("Report to", reportTo),
+    h("label", { class: "check" }, worktree, "A git worktree for each run"),
+    problem,
+    h("div", { class: "row wide" }, h("button", { class: "primary" }, "Save"), button("Cancel", () => dialog.close())),
+    zones,
+  );
+  const dialog = h("dialog", { class: "card-form", "aria-label": "Task", onclose: () => dialog.remove() }, form);
+  document.body.append(dialog);
+  dialog.showModal();
+  void preview();
+}

@@ -1,0 +1,2 @@
+- insert:
+    - {id: lark, name: dsh_acp.faces.messenger.lark}
