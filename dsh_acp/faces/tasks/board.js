@@ -58,8 +58,12 @@ class Board {
   #drawCard(card) {
     const { h, button, openSession } = this.api;
     const { name, paused, running } = card;
-    const action = (label, onclick, attributes) => button(label, onclick, { "aria-label": `${label} ${name}`, ...attributes });
-    const remove = action("Remove", () => confirm(`Remove “${name}”? Its sessions stay.`) && this.#act("remove", { name }));
+    const action = (label, onclick, attributes) =>
+      button(label, onclick, { "aria-label": `${label} ${name}`, ...attributes });
+    const remove = action(
+      "Remove",
+      () => confirm(`Remove “${name}”? Its sessions stay.`) && this.#act("remove", { name }),
+    );
     if (card.problem) {
       return h("article", { "aria-label": name }, h("h2", {}, name), h("p", { class: "minus" }, card.problem), remove);
     }
@@ -77,7 +81,11 @@ class Board {
       h("p", { class: "muted" }, when.filter(Boolean).join(" · ")),
       h("p", { class: "plain brief" }, card.prompt),
       running?.waitsFor && h("p", { class: "notice" }, `Waits for you: ${running.waitsFor}`, review),
-      h("ul", {}, runs.map((run) => this.#drawRun(run))),
+      h(
+        "ul",
+        {},
+        runs.map((run) => this.#drawRun(run)),
+      ),
       h(
         "div",
         { class: "row" },
@@ -97,7 +105,13 @@ class Board {
     return h(
       "li",
       {},
-      h("div", { class: "row" }, h("b", { class: `run-${status}` }, status), h("span", { class: "muted" }, facts), open),
+      h(
+        "div",
+        { class: "row" },
+        h("b", { class: `run-${status}` }, status),
+        h("span", { class: "muted" }, facts),
+        open,
+      ),
       h("div", { class: "plain brief" }, [note, answer].filter(Boolean).join("\n")),
     );
   }

@@ -9,12 +9,20 @@ export function editCard({ h, button, call }, existing, { modes, cwd }, onSaved)
   const prompt = h("textarea", { rows: 4, required: true }, card.prompt);
   const folder = input(card.cwd, { required: true });
   const model = input(card.model, { placeholder: "The default" });
-  const mode = h("select", {}, modes.map((each) => h("option", { selected: each === card.mode }, each)));
+  const mode = h(
+    "select",
+    {},
+    modes.map((each) => h("option", { selected: each === card.mode }, each)),
+  );
   const minutes = input(card.maxMinutes, { ...amount, required: true });
   const cost = input(card.maxCost, { ...amount, placeholder: "None" });
   const cron = input(card.cron, { placeholder: "30 9 * * MON-FRI", oninput: preview });
   const tz = input(card.cron ? card.tz : zone, { list: "zones", oninput: preview });
-  const zones = h("datalist", { id: "zones" }, Intl.supportedValuesOf("timeZone").map((value) => h("option", { value })));
+  const zones = h(
+    "datalist",
+    { id: "zones" },
+    Intl.supportedValuesOf("timeZone").map((value) => h("option", { value })),
+  );
   const reportTo = input(card.reportTo, { placeholder: "lark:oc_…" });
   const worktree = h("input", { type: "checkbox", checked: card.worktree });
   const inWords = h("p", { class: "wide muted plain", role: "status" });
@@ -70,7 +78,12 @@ export function editCard({ h, button, call }, existing, { modes, cwd }, onSaved)
     field("Report to", reportTo),
     h("label", { class: "check" }, worktree, "A git worktree for each run"),
     problem,
-    h("div", { class: "row wide" }, h("button", { class: "primary" }, "Save"), button("Cancel", () => dialog.close())),
+    h(
+      "div",
+      { class: "row wide" },
+      h("button", { class: "primary" }, "Save"),
+      button("Cancel", () => dialog.close()),
+    ),
     zones,
   );
   const dialog = h("dialog", { class: "card-form", "aria-label": "Task", onclose: () => dialog.remove() }, form);
