@@ -106,9 +106,10 @@ class Bridge:
                 raise UsageError("A turn is running here. Wait for it, or /stop it.")
             await self._say(place, await switches[command](place, argument.strip()))
         elif command == "/stop":
-            if not conversation.open_prompts:
-                await self._say(place, "Nothing of this chat's runs now.")
+            has_card = conversation.open_prompts > 0  # which will say that it stopped
             await conversation.stop(self._binding(place))
+            if not has_card:
+                await self._say(place, "Nothing runs in this session now.")
         elif conversation.user.answer_in_words and message.text:
             conversation.user.answer_in_words(message.text)
         else:

@@ -32,12 +32,14 @@ class Conversation:
         self._place = place
         self._attachment: Attachment | None = None
         self._drawing: Effect | None = None
+        self._detached = anyio.Event()
 
     async def begin_prompt(self, binding: Binding, setup: Setup) -> Attachment:
         """Call this under `in_order`, and then `finish_prompt`."""
         if self._attachment is None:
             answer = GrowingAnswer(self._service, self._place)
             self._attachment = await self._attach(binding, setup, answer)
+            self._detached = anyio.Event()
             self._drawing = self._ctx.spawn("answer in a chat", answer.keep_drawing)
         self.open_prompts += 1
         return self._attachment
@@ -49,6 +51,7 @@ class Conversation:
             self.open_prompts -= 1
             if not self.open_prompts:
                 self._attachment = None
+                self._detached.set()
                 assert self._drawing
                 await self._drawing.dispose()
                 await attachment.detach(keep_running=True)
@@ -56,6 +59,7 @@ class Conversation:
     async def stop(self, binding: Binding) -> None:
         if self._attachment:
             await self._attachment.cancel()
+            await self._detached.wait()  # so that a /new right after it finds no turn
         elif binding.session:  # it may run for somebody else
             attachment = await self._ctx[HOST].attach(binding.session, Setup(binding.cwd), Client(self._service.name))
             await attachment.cancel()
