@@ -71,7 +71,7 @@ class Board {
       if (!this.#opened.delete(name)) this.#opened.add(name);
       void this.#refresh();
     };
-    const when = [card.inWords, card.cron && card.tz, paused && "paused", card.next && `next ${timeOf(card.next)}`];
+    const when = [card.inWords, card.cron && card.tz, paused && "paused", card.next && `next ${timeOf(card.next)} your time`];
     const review = action("Review", () => openSession(running.sessionId), { class: "primary" });
     const runs = card.runs ?? [card.lastRun].filter(Boolean);
     return h(
