@@ -7,13 +7,14 @@ from dsh_acp.seams.approval import Answer, Approval
 from dsh_acp.session.events import ApprovalDecided, Grant
 
 from .agent import Agent
+from .events import ASKING
 
 NO_OTHER_ROUTE = "Do not do this, or make the same change, by another route."
 
 
 async def ask_approval(agent: Agent, approval: Approval, grant: Grant | None = None) -> Answer:
     """Ask, log the answer, and end the turn if that is the answer. `always` records `grant` for the session."""
-    answer = await agent.user.approve(approval)
+    answer = await agent.ctx.serial(ASKING, (agent, approval)) or await agent.user.approve(approval)
     if answer.decision == "always" and not grant:
         answer = answer._replace(decision="rejected")  # it was not offered
     decision, reason, face = answer

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from dsh_acp.kernel import Bail, Emit, Parallel, Serial, Waterfall
+from dsh_acp.seams.approval import Answer, Approval
 from dsh_acp.seams.llm import Delta, LlmError, Provider, Reply, Request
 from dsh_acp.session.events import StopReason
 from dsh_acp.session.log import Event
@@ -64,6 +65,7 @@ class Notice(NamedTuple):
     severity: Severity = "info"
 
 
+OPENING = Serial["Agent", None]("agent/opening", "Comes before `agent/opened`, and may change which rows hear that.")
 OPENED = Parallel["Agent"]("agent/opened", "An agent was created or loaded. Register what is its alone here.")
 STEP = Waterfall[Step, Step | StopReason]("agent/step", "Wraps a step. Returns the next one, or the stop reason.")
 PRE_STEP = Waterfall[Step, list[Input] | None](
@@ -78,6 +80,10 @@ PRE_EXECUTE = Waterfall[Call, None]("tools/pre-execute", "Checks a call. Raise `
 EXECUTE = Waterfall[Call, Result]("tools/execute", "Wraps the run of a call that was let through.")
 POST_EXECUTE = Waterfall[tuple[Call, Result], Result]("tools/post-execute", "Settles a result, a failure included.")
 TURN_STOPPING = Serial["Agent", str]("agent/turn-stopping", "Return a message for the model to keep the turn going.")
+ASKING = Serial[tuple["Agent", Approval], Answer]("permission/asking", "Return an answer in place of the user's.")
+COMPACTING = Serial[tuple["Agent", str | None], None](
+    "agent/compacting", "A summary is about to be written. With the agent comes what followed `/compact`, or None."
+)
 FREE_TO_READ = Bail[str, bool]("permission/free-to-read", "Return True if this real path may be read unasked.")
 
 CANCELLED = Emit["Agent"]("agent/cancelled", "The user stopped the agent, whether or not a turn was open.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import anyio
 
 from dsh_acp.agent.agent import LOOP, Agent
-from dsh_acp.agent.events import OPENED
+from dsh_acp.agent.events import OPENED, OPENING
 from dsh_acp.agent.models import MODELS, Models
 from dsh_acp.agent.prompt import PROMPT
 from dsh_acp.agent.tools import TOOLS
@@ -234,6 +234,7 @@ class Host:
         try:
             live.add(attachment)
             setup.prepare(agent)
+            await agent.ctx.serial(OPENING, agent)
             await agent.ctx.parallel(OPENED, agent)
             if session.fold(Title).text and not stored and not parent:  # a fork can be listed at once
                 await agent.flush()
@@ -288,7 +289,7 @@ class Host:
         if failure.scope is None:
             self.notify_all(failure.text)
         for live in self.live.values():
-            if live.agent.scope is failure.scope:
+            if failure.scope and failure.scope in (live.agent.scope, live.agent.scope.shared):
                 live.agent.notify(failure.text, "warning")
 
 

@@ -1,7 +1,7 @@
 """A small plugin kernel: services, fibers, effects and events. It knows nothing of agents."""
 
 from .context import TASK_FAILED, Context, Service, TaskFailure, kernel
-from .effects import Effect, Scope
+from .effects import Effect, Scope, SharedScope
 from .events import Bail, Emit, Next, Parallel, Serial, Waterfall
 from .fiber import Fiber, State
 from .plugin import KernelError, Key, Plugin, plugin
@@ -12,5 +12,5 @@ from .tasks import Locks, Signal, task_group
 __all__ = [
     "REGISTRY_CHANGED", "TASK_FAILED", "AtLeast", "Bail", "Config", "Context", "Effect", "Emit", "Fiber", "KernelError",
     "Key", "Locks", "Next", "Parallel", "Plugin", "Positive", "Registry", "Scope", "Serial", "Service",
-    "ShapeError", "Signal", "State", "TaskFailure", "Waterfall", "kernel", "plugin", "task_group",
+    "ShapeError", "SharedScope", "Signal", "State", "TaskFailure", "Waterfall", "kernel", "plugin", "task_group",
 ]  # fmt: skip

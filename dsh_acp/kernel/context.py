@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeVar, cast, overload
 
 import anyio
 
-from .effects import Effect, Scope, log
+from .effects import Effect, Scope, SharedScope, log
 from .events import Bail, Emit, Event, Listener, Next, Parallel, Serial, Waterfall
 from .fiber import Fiber, Provision, State, Tree
 from .plugin import KernelError, Key, Plugin
@@ -86,6 +86,8 @@ class Context:
     # Services
 
     def provide(self, key: Key[T], value: T) -> Effect:
+        if isinstance(self.scope, SharedScope):
+            self.scope.services.add(key.name)
         slot = self._slot(key)
         fiber = self.fiber
         provision = Provision(value, fiber)
@@ -124,6 +126,8 @@ class Context:
         return provision if provision and provision.offered else None
 
     def _slot(self, key: Key[Any]) -> tuple[str, object]:
+        if self.scope and (shared := self.scope.shared) and key.name in shared.services:
+            return key.name, self._realms.get(key.name, shared)
         return key.name, self._realms.get(key.name)
 
     def _bind(self, value: object) -> object:

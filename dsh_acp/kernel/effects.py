@@ -14,12 +14,24 @@ log = logging.getLogger("dsh")
 class Scope:
     """Owns effects, and undoes them in reverse order when it is closed."""
 
+    shared: SharedScope | None = None
+
     def __init__(self) -> None:
         self.effects: dict[Effect, None] = {}
 
     async def close(self) -> None:
         while self.effects:
             await next(reversed(self.effects)).dispose()
+
+
+class SharedScope(Scope):
+    """Stands between the global scope and the scopes that name it as `shared`. They see its entries as global ones."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shared = self
+        self.hidden: set[str] = set()  # the labels of plugins whose global entries and listeners are not seen here
+        self.services: set[str] = set()  # the names of services whose global provider is not seen here
 
 
 class Effect:

@@ -63,4 +63,8 @@ class Listeners:
     def of(self, event: Event, scope: Scope | None, since: int = 0) -> list[Callable[..., Any]]:
         """The global listeners and those of `scope`, from the one with the serial number `since`."""
         listeners = self.by_event.get(event.name, ())
-        return [each.call for each in listeners if each.scope in (None, scope) and each.position[2] >= since]
+        shared = scope.shared if scope else None
+        if shared and shared.hidden:
+            listeners = [each for each in listeners if each.scope or each.owner not in shared.hidden]
+        heard = (None, scope, shared)
+        return [each.call for each in listeners if each.scope in heard and each.position[2] >= since]

@@ -56,4 +56,9 @@ class Registry(Service, Generic[T]):
         return self._visible()[name][1]
 
     def _visible(self) -> dict[str, tuple[T, Context]]:
-        return {**self._entries.get(None, {}), **self._entries.get(self.ctx.scope, {})}
+        scope = self.ctx.scope
+        outer = self._entries.get(None, {})
+        if scope and (shared := scope.shared):
+            outer = {name: entry for name, entry in outer.items() if entry[1].fiber.label not in shared.hidden}
+            outer |= self._entries.get(shared, {})
+        return {**outer, **self._entries.get(scope, {})}

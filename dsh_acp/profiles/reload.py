@@ -98,7 +98,7 @@ class Reloader:
             raise
         finally:  # plugins that have just started have not heard of the open agents
             for live in list(self._ctx[HOST].live.values()):
-                for listener in tree.listeners.of(OPENED, None, since=mark):
+                for listener in tree.listeners.of(OPENED, live.agent.scope, since=mark):
                     try:
                         await listener(live.agent)
                     except Exception as error:

@@ -8,7 +8,7 @@ from typing import NamedTuple, NoReturn
 from dsh_acp.agent import order
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.commands import COMMANDS, Command
-from dsh_acp.agent.events import REQUEST, REQUEST_FAILED, Header, RequestFailure
+from dsh_acp.agent.events import COMPACTING, REQUEST, REQUEST_FAILED, Header, RequestFailure
 from dsh_acp.agent.models import MODELS
 from dsh_acp.errors import AuthRequired, DshError
 from dsh_acp.kernel import Config, Context, Next, Positive, plugin
@@ -153,16 +153,17 @@ def _prune(agent: Agent, results: Sequence[Message]) -> None:
     edit_history(agent.session, {each.seq: first_line(each.text) + note for each in results})
 
 
-async def _summarise(agent: Agent, cut: int, window: Window, focus: str = "") -> bool:
+async def _summarise(agent: Agent, cut: int, window: Window, focus: str | None = None) -> bool:
     history = agent.session.fold(History)
     older, newer = history.messages[:cut], history.messages[cut:]
     if not any(each.role == "assistant" for each in older):
         return False
+    await agent.ctx.serial(COMPACTING, (agent, focus))
     last = newer[0].seq - 1 if newer else len(agent.session.events) - 1
     writer = window.summariser or window
     part_tokens = max(writer.budget, writer.room // 2)
     part_estimate = int(part_tokens / max(history.scale, 1))  # the server may count more than we estimate
-    summary, usage = await summarise(agent, writer.model, older, part_estimate, focus)
+    summary, usage = await summarise(agent, writer.model, older, part_estimate, focus or "")
     text = f"{INTRODUCTION}\n\n<summary>\n{summary}\n</summary>"
     if skills := skills_in_use(older, int(window.budget * FOR_SKILLS)):
         text = "\n\n".join([text, "You had loaded these skills. Follow them where they still apply.", *skills])
