@@ -1,9 +1,13 @@
 """The folder that holds a user's configuration and state."""
 
+import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from dsh_acp.errors import UsageError
+from dsh_acp.errors import DshError, UsageError
 from dsh_acp.kernel import Key
 
 HOME = Key[Path]("home", "The folder of configuration and state: `$DSH_HOME`.")
@@ -29,3 +33,44 @@ def write_private(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read a small file that holds one object, and that the user may have edited. A missing one is empty."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found:
+                raise UsageError(f"{path} has the key {key!r} twice. Join the two.")
+            found[key] = value
+        return found
+
+    try:
+        stored = json.loads(path.read_text("utf-8-sig").strip() or "{}", object_pairs_hook=without_repeats)
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not JSON in UTF-8: {error}") from None
+    if not isinstance(stored, dict):
+        raise UsageError(f"{path} must hold one JSON object.")
+    return stored
+
+
+@contextmanager
+def changing_json(path: Path) -> Iterator[dict[str, Any]]:
+    """Yield what such a file holds, and then save it. One process does so at a time. Do not await inside."""
+    import fcntl
+
+    try:
+        with open(path.with_name(f".{path.name}.lock"), "a") as lock:
+            with suppress(OSError):  # not every file system has locks
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            stored = read_json(path)
+            yield stored
+            text = json.dumps(stored, indent=2, ensure_ascii=False) + "\n"
+            write_private(path.resolve(), text.encode(errors="backslashreplace"))
+    except OSError as error:
+        raise DshError(f"Cannot write {path}: {error.strerror}.") from None

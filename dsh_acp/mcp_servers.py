@@ -2,44 +2,61 @@
 
 from __future__ import annotations
 
-import json
 import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from dsh_acp.errors import DshError, UsageError
-from dsh_acp.home import write_private
-from dsh_acp.text.encoding import Json, from_json
+from dsh_acp.errors import UsageError
+from dsh_acp.home import changing_json, read_json
+from dsh_acp.kernel import Key, Registry
+from dsh_acp.text.encoding import Json
 
 FILE = "mcp.json"
 
 
+class McpServer(NamedTuple):
+    """Names a server that a plugin adds. Registered within a main session's scope, it runs for that session alone."""
+
+    name: str
+    entry: Json  # as in `.mcp.json`
+    source: str = "a plugin"  # where it comes from, for the user
+
+
+MCP_SERVERS = Key[Registry[McpServer]]("mcp-servers", "The MCP servers that plugins add.")
+
+
 def stored_servers(home: Path) -> dict[str, Json]:
-    servers: dict[str, Json] = _read(home)["mcpServers"]
-    return servers
+    return _servers(read_json(home / FILE), home)
+
+
+def entry_of(words: Sequence[str]) -> Json:
+    """Make a server's entry of a URL alone, or of a command with its arguments."""
+    if not words:
+        raise UsageError("Give the server's command, or its URL.")
+    if len(words) == 1 and re.match(r"(?i)https?://", words[0]):
+        return {"type": "http", "url": words[0]}
+    return {"command": words[0], "args": [*words[1:]]}
 
 
 def add_server(home: Path, name: str, words: Sequence[str]) -> None:
-    """Add or replace a server. `words` are a URL alone, or a command with its arguments."""
+    store_server(home, name, entry_of(words))
+
+
+def store_server(home: Path, name: str, entry: Json) -> None:
+    """Add or replace a server."""
     if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
         raise UsageError("A server's name has up to 64 letters, digits, '-' and '_'.")
-    if not words:
-        raise UsageError("Give the server's command, or its URL.")
-    is_url = len(words) == 1 and re.match(r"(?i)https?://", words[0])
-    stored = _read(home)
-    stored["mcpServers"][name] = (
-        {"type": "http", "url": words[0]} if is_url else {"command": words[0], "args": [*words[1:]]}
-    )
-    _write(home, stored)
+    with changing_json(home / FILE) as stored:
+        _servers(stored, home)[name] = entry
 
 
 def remove_server(home: Path, name: str) -> None:
-    stored = _read(home)
-    if stored["mcpServers"].pop(name, None) is None:
-        raise UsageError(f"{home / FILE} has no server {name!r}.")
-    _write(home, stored)
+    with changing_json(home / FILE) as stored:
+        if _servers(stored, home).pop(name, None) is None:
+            raise UsageError(f"{home / FILE} has no server {name!r}.")
 
 
 def describe_server(entry: Json) -> str:
@@ -49,24 +66,8 @@ def describe_server(entry: Json) -> str:
     return shlex.quote(str(entry.get("command", ""))) + (" …" if entry.get("args") else "")
 
 
-def _read(home: Path) -> Json:
-    path = home / FILE
-    try:
-        stored = from_json(path.read_text("utf-8-sig").strip() or "{}")
-    except FileNotFoundError:
-        stored = {}
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    except ValueError as error:
-        raise UsageError(f"{path} is not JSON in UTF-8: {error}") from None
-    servers = stored.setdefault("mcpServers", {}) if isinstance(stored, dict) else None
+def _servers(stored: Json, home: Path) -> dict[str, Json]:
+    servers = stored.setdefault("mcpServers", {})
     if not isinstance(servers, dict) or not all(isinstance(entry, dict) for entry in servers.values()):
-        raise UsageError(f'{path} must be like {{"mcpServers": {{"NAME": {{"command": "…"}}}}}}.')
-    return dict(stored)
-
-
-def _write(home: Path, stored: Json) -> None:
-    try:
-        write_private(home / FILE, json.dumps(stored, indent=2, ensure_ascii=False).encode() + b"\n")
-    except OSError as error:
-        raise DshError(f"Cannot write {home / FILE}: {error.strerror}.") from None
+        raise UsageError(f'{home / FILE} must be like {{"mcpServers": {{"NAME": {{"command": "…"}}}}}}.')
+    return servers
