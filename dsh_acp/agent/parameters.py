@@ -5,10 +5,12 @@ from __future__ import annotations
 import inspect
 import typing
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
 from dsh_acp.kernel import KernelError
+from dsh_acp.kernel.plain import NotPlain, fits, object_schema, plain_schema
 from dsh_acp.kernel.shapes import adapter, parse
 from dsh_acp.text.encoding import Json
 
@@ -41,10 +43,18 @@ class Parameters:
         return typing.cast(type[Json], shape)
 
     @cached_property
+    def _plain(self) -> Json | None:
+        try:
+            properties = {name: plain_schema(self._hints[name]) for name in self.names}
+        except NotPlain:
+            return None
+        return object_schema(properties, [name for name in self.names if name not in self._defaults])
+
+    @cached_property
     def schema(self) -> Json:
         if self._given is not None:
             return self._given
-        whole = adapter(self._shape).json_schema()
+        whole = self._plain or adapter(self._shape).json_schema()
         schema: Json = _slim(whole, whole.get("$defs", {}), ())
         for name in self.names:
             for note in getattr(self._hints[name], "__metadata__", ()):
@@ -62,7 +72,12 @@ class Parameters:
             return {}
         # Models write null for a parameter that they mean to leave out.
         given = {name: value for name, value in arguments.items() if value is not None or name not in self._defaults}
-        return {**self._defaults, **parse(self._shape, given)}
+        return self._defaults | (deepcopy(given) if self._need_no_parsing(given) else parse(self._shape, given))
+
+    def _need_no_parsing(self, given: Json) -> bool:
+        if self._plain is None or {*given, *self._defaults} != {*self.names}:
+            return False
+        return all(fits(value, self._plain["properties"][name]) for name, value in given.items())
 
 
 def _slim(node: Any, definitions: Json, open_names: tuple[str, ...]) -> Any:

@@ -4,8 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import sys
+from contextlib import suppress
+from copy import deepcopy
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, dataclass_transform, get_type_hints
+
+from .plain import AtLeast as AtLeast
+from .plain import NotPlain, fits, plain_schema
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -15,16 +21,6 @@ T = TypeVar("T")
 
 class ShapeError(ValueError):
     """A value does not fit its type. The message names each key that is wrong."""
-
-
-class AtLeast:
-    """A lower bound, as in `Annotated[int, AtLeast(1)]`."""
-
-    def __init__(self, least: float) -> None:
-        self.least = least
-
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        return {**handler(source), "ge": self.least}
 
 
 Positive = Annotated[int, AtLeast(1)]
@@ -69,12 +65,25 @@ def parse(shape: type[T], value: object, *, strict: bool = False) -> T:
 
 
 def parse_config(shape: type[T], values: object) -> T:
-    if not values and issubclass(shape, Config):
-        try:
-            return shape()
-        except TypeError:
-            pass  # a key is required, and pydantic will name it
-    return parse(shape, values or {}, strict=True)
+    values = values or {}
+    if issubclass(shape, Config) and isinstance(values, dict):
+        with suppress(NotPlain, TypeError, ValueError):  # pydantic will say what is wrong, if anything is
+            return shape(**_plain_fields(shape, values))
+    return parse(shape, values, strict=True)
+
+
+def _plain_fields(shape: type[Config], values: dict[str, object]) -> dict[str, object]:
+    """Return the values by the names of their fields, or raise `NotPlain` if pydantic must look at one."""
+    if not values:
+        return {}
+    if shape.__pydantic_config__ is not Config.__pydantic_config__ or "pydantic" in sys.modules:
+        raise NotPlain  # a class that has validators has imported it
+    hints = get_type_hints(shape, include_extras=True)
+    names = {camel(field.name): field.name for field in dataclasses.fields(shape)}  # type: ignore[arg-type]
+    for key, value in values.items():
+        if key not in names or not fits(value, plain_schema(hints[names[key]])):
+            raise NotPlain
+    return {names[key]: deepcopy(value) for key, value in values.items()}
 
 
 def _describe(location: tuple[int | str, ...], kind: str, message: str) -> str:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
-
+from dsh_acp.cache import read_cache, write_cache
 from dsh_acp.errors import UsageError
+from dsh_acp.text.encoding import digest
 
 from .added import Added, put_on_path, read_added
 from .rows import Row, apply_patch, read_yaml
@@ -39,11 +39,8 @@ class Profile(NamedTuple):
         put_on_path(self.folder, added)
         rows: dict[str, Row] = {}
         for bundle in map(_find_bundle, self.bundles()):
-            # Our own bundles are sound, and the C parser saves much of the start.
-            shipped = bundle.parent == BUNDLES and yaml.__with_libyaml__
-            apply_patch(
-                rows, yaml.load(bundle.read_bytes(), yaml.CSafeLoader) if shipped else read_yaml(bundle), bundle
-            )
+            patch = _read_shipped(bundle, self.home) if bundle.parent == BUNDLES else read_yaml(bundle)
+            apply_patch(rows, patch, bundle)
         for each in added:
             each.insert_into(rows, self.folder)
         for layer in self.layers if with_layers else ():
@@ -63,6 +60,16 @@ class Profile(NamedTuple):
             case {"bundles": [*names], **others} if not others and all(isinstance(name, str) for name in names):
                 return list(dict.fromkeys(["base", *names]))
         raise UsageError(f"{definition} must hold one key, a list of names, as in `bundles: [base, acp]`.")
+
+
+def _read_shipped(bundle: Path, home: Path) -> object:
+    """Read one of our bundles through a cache, since importing PyYAML is a tenth of the start."""
+    cache = home / "cache" / f"bundle-{bundle.stem}.json"
+    version = digest(bundle.read_text(encoding="utf-8"))
+    if (patch := read_cache(cache, version)) is None:
+        patch = read_yaml(bundle)
+        write_cache(cache, version, patch)
+    return patch
 
 
 def _find_bundle(name: str) -> Path:

@@ -34,7 +34,13 @@ def listen(host: str, port: int, way_out: str) -> socket.socket:
 async def serve_http(app: ASGIApp, listener: socket.socket, stop: anyio.Event, **settings: Any) -> None:
     """Serve until `stop` is set. The `settings` are uvicorn's."""
     config = uvicorn.Config(
-        app, lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=SHUTDOWN_TIMEOUT, **settings
+        app,
+        http="h11",  # it bounds the size of headers
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
+        **settings,
     )
     server = _Server(config)
     async with anyio.create_task_group() as tasks:

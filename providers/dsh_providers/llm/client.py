@@ -18,9 +18,10 @@ from dsh_acp.text.encoding import Json, from_json
 from dsh_acp.text.excerpts import first_line
 
 from .exchange import Exchange
+from .http.pool import Response
+from .http.transport import Transport
 from .quirks import Habit
 from .refusal import MAX_BODY, Refusal
-from .transport import Response, Transport
 from .vendor import WIRES
 
 if TYPE_CHECKING:
@@ -138,12 +139,12 @@ class Client:
 
     async def _send(self, endpoint: str, key: str, body: bytes | None) -> Response:
         response = await self._transport.send(endpoint, await self._headers(endpoint, key, body), body)
-        if response.is_success:
+        if response.status < 300:
             return response
         said = await self._read_error(response)
-        if response.is_redirect:
+        if response.status < 400:
             said = f"It redirects to {response.headers.get('location', 'another place').partition('?')[0]}"
-        raise Refusal(said or response.reason_phrase, response.status_code, response.headers)
+        raise Refusal(said or response.reason, response.status, response.headers)
 
     async def _read(self, response: Response, limit: int, body: bytearray | None = None) -> bytes:
         """The whole body. What has arrived is in `body`, also after a failure."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Mapping
-from email.utils import mktime_tz, parsedate_tz
 
 from dsh_acp.seams.llm import Failure
 from dsh_acp.text.encoding import from_json, to_json
@@ -104,6 +103,8 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     retry_after = headers.get("retry-after", "").strip()
     if re.fullmatch(NUMBER, retry_after):
         return float(retry_after)
+    from email.utils import mktime_tz, parsedate_tz  # slow, and seldom needed
+
     try:
         return max(mktime_tz(date) - time.time(), 0) if (date := parsedate_tz(retry_after)) else None
     except (ValueError, OverflowError):

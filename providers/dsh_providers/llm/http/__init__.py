@@ -1,0 +1,1 @@
+"""Carries requests to a model server: directly, or through a proxy."""
