@@ -23,6 +23,7 @@ from dsh_acp.version import __version__
 
 from .editors import configured
 from .model_trial import Finding, Trial
+from .survey import survey_files
 
 CHECK_TIMEOUT = 20  # seconds, for the model's server
 SANDBOX_GAPS = {
@@ -33,7 +34,7 @@ SANDBOX_GAPS = {
 
 
 async def run(profile: Profile, arguments: list[str]) -> int:
-    about = "Check the config, key, server, sandbox, search and editors. It contacts only servers that you set."
+    about = "Check the config, key, server, sandbox, search, project and editors. It contacts only your servers."
     parser = argparse.ArgumentParser("dsh doctor", description=about)
     parser.add_argument("--model", metavar="P/M", help="instead, try this model in a short conversation, at its price")
     if model := parser.parse_args(arguments).model:
@@ -44,7 +45,7 @@ async def run(profile: Profile, arguments: list[str]) -> int:
         async with boot(profile) as ctx:
             patches = ", ".join(str(path) for path in profile.layers if path.exists())
             _show(Finding("ok", "config", patches or "the defaults, with no patch"))
-            for check in (_model, _sandbox, _search):
+            for check in (_model, _sandbox, _search, survey_files):
                 async for finding in check(ctx):
                     _show(finding)
                     if finding.verdict == "FAIL":

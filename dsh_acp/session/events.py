@@ -31,6 +31,7 @@ class SettingsChanged(Payload, type="session/settings"):
     cwd: str | None = None
     directories: list[str] | None = None
     worktree: str | None = None
+    role: str | None = None  # the name of the agent in Markdown that a subagent is
     project_root: str | None = stored_as("projectRoot", default=None)
 
 

@@ -6,19 +6,23 @@ import codecs
 import io
 import os
 import posixpath
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.errors import Unreachable
+from dsh_acp.kernel import Parallel
 from dsh_acp.seams.documents import is_under
 from dsh_acp.seams.fs import Fs, Stat
 from dsh_acp.session.events import FileChanged, TurnStarted
 from dsh_acp.session.log import Event
 
 from .secret_files import has_secret_name
+
+LARGEST_FILE = 2**18  # bytes
+MAX_FOLDERS = 500  # below one folder of commands, agents or rules
 
 
 class Unusable(Exception):
@@ -88,8 +92,24 @@ class Shelf(NamedTuple):
             return await self.fs.list(folder)
         return []
 
+    async def walk(self, folder: str, *suffixes: str) -> AsyncIterator[str]:
+        """Yield the files of a kind in and below a folder, the shallow ones first. A README is not one of them."""
+        folders = [folder]
+        seen = set()
+        for each in folders:
+            if not (names := await self.names(each)) or (real := await self.fs.resolve(each)) in seen:
+                continue
+            seen.add(real)
+            for name in names:
+                if name.startswith(".") or name.lower() == "readme.md":
+                    continue
+                if name.endswith("/") and len(folders) < MAX_FOLDERS:
+                    folders.append(f"{each}/{name[:-1]}")
+                elif name.lower().endswith(suffixes):
+                    yield f"{each}/{name}"
+
     async def stat(self, path: str) -> Stat | None:
-        with if_readable():
+        with if_readable(), suppress(ValueError):  # a path may hold a NUL
             return await self.fs.stat(path)
         return None
 
@@ -103,6 +123,11 @@ class Shelf(NamedTuple):
         if has_secret_name(real) or ".git" in posixpath.relpath(real, self.fence).lower().split("/"):
             raise Unusable("links to a file that may hold secrets")
         return real
+
+    async def whole_text(self, path: str) -> str:
+        if (found := await self.stat(path)) and found.size > LARGEST_FILE:
+            raise Unusable(f"is larger than {LARGEST_FILE >> 10} KiB; move details to files beside it")
+        return await self.text(path, LARGEST_FILE + 1)
 
     async def text(self, path: str, max_bytes: int) -> str:
         """The start of a file, with LF for any line end."""
@@ -127,13 +152,41 @@ class Project(NamedTuple):
     source: str  # where its files are read: the root, or what stands in for it
 
 
-async def find_project(fs: Fs, agent: Agent) -> Project:
-    cwd = PurePosixPath(agent.workspace.real_roots[0])
-    root = str(cwd)
+class Survey:
+    """Collects what becomes of each file that sets up an agent, for `dsh doctor`."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.files: dict[str, list[str]] = {}  # each with a sentence on every part that is not used
+
+    def add(self, path: str, *problems: str) -> None:
+        self.files.setdefault(path, []).extend(problems)
+
+    def skip(self, path: str, why: object) -> None:
+        self.add(path, f"It is not used: it {why}.")
+
+
+SURVEY = Parallel[Survey]("project/survey", "Add the files that you would read in this project, and their problems.")
+
+
+def shelves(fs: Fs, project: Project, home: Path, kind: str, *others: str) -> dict[str, Shelf]:
+    """List the folders of one kind of file, such as `commands`. The project's come first, and then the user's."""
+    makers = (".dsh", *others, ".claude")
+    own = [str(home / kind), *(os.path.expanduser(f"~/{each}/{kind}") for each in makers)]
+    shared = {f"{project.source}/{each}/{kind}": Shelf(fs, project.source) for each in makers}
+    return shared | dict.fromkeys(own, Shelf())
+
+
+async def find_root(fs: Fs, real_cwd: str) -> str:
+    cwd = PurePosixPath(real_cwd)
     for folder in (cwd, *cwd.parents):
         if await Shelf(fs).stat(str(folder / ".git")):
-            root = str(folder)
-            break
+            return str(folder)
+    return real_cwd
+
+
+async def find_project(fs: Fs, agent: Agent) -> Project:
+    root = await find_root(fs, agent.workspace.real_roots[0])
     stand_in = agent.root.settings.get("projectRoot")  # a reviewer takes no orders from the change under review
     return Project(root, await fs.resolve(stand_in) if stand_in else root)
 

@@ -1,11 +1,10 @@
-"""`AGENTS.md`: from the home, from the project's root down to `cwd`, and from each folder that is touched."""
+"""`AGENTS.md` and rules: from the home, from the project's root down to `cwd`, and from each folder that is touched."""
 
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.events import OPENED, PRE_STEP, Step
@@ -19,12 +18,15 @@ from dsh_acp.session.content import Block, files_of
 from dsh_acp.session.events import CallAnnounced, UserMessage
 from dsh_acp.session.history import History
 from dsh_acp.session.log import Event
-from dsh_acp.workspace.project import Project, Revision, Shelf, Unusable, find_project, if_readable, in_any_case
+from dsh_acp.text.excerpts import head_and_tail
+from dsh_acp.workspace.project import SURVEY, Project, Revision, Survey, find_project, if_readable
 
-NAMES = ("AGENTS.md", "CLAUDE.md")
-BUDGET = 64 * 2**10  # bytes, for all files together
+from .instruction_files import BUDGET, File, Folder, FolderReader
+
 TOPIC = "instructions of "
 EVERYWHERE = "the user"
+WAITING = f"{TOPIC}rules that wait"
+LONGEST_INDEX = 8000  # characters
 
 
 class Touched:
@@ -41,21 +43,6 @@ class Touched:
                 self.paths += _attached(content)
 
 
-class Folder(NamedTuple):
-    """Names a folder that may hold instructions."""
-
-    path: str  # of what its instructions are about
-    source: str  # where they are read
-    fence: str | None
-
-
-class File(NamedTuple):
-    """Holds one file of instructions."""
-
-    path: str
-    data: bytes
-
-
 class Instructions:
     """Briefs one agent. Each file is a briefing of its own, so a new one repeats no other."""
 
@@ -64,9 +51,14 @@ class Instructions:
         self._agent = agent
         self._project: Project | None = None
         self._folders: dict[Folder, None] = {}
-        self._at_start = self._revision = self._touched = 0
+        self._at_start = 0  # how many folders
+        self._revision = 0
+        self._touched = 0
         self._located: set[str] = set()
-        self._files: dict[Folder, File | None] = {}
+        self._real_paths: list[str] = []
+        self._files: dict[Folder, list[File]] = {}
+        self._matched: set[File] = set()
+        self._tried: dict[File, int] = {}  # on how many paths
         self._texts: dict[str, str] = {}
         self._warned: set[str] = set()
 
@@ -79,8 +71,10 @@ class Instructions:
         if self._revision != (revision := session.fold(Revision).seq):
             self._files = {}
             self._revision = revision
-        if len(self._files) < len(self._folders):
-            self._files |= {folder: await self._read(folder) for folder in self._folders if folder not in self._files}
+        unread = [folder for folder in self._folders if folder not in self._files]
+        for folder in unread:
+            self._files[folder] = await FolderReader(self._ctx[FS], folder, self._skip).read()
+        if self._match_rules() or unread:
             self._brief()
         return await next(step)
 
@@ -95,6 +89,7 @@ class Instructions:
             if path not in self._located:
                 with if_readable():
                     real = await fs.resolve(path)
+                    self._real_paths.append(real)
                     is_folder = (found := await fs.stat(real)) and found.kind == "directory"
                     self._add_down_to(self._project, real if is_folder else posixpath.dirname(real))
                 self._located.add(path)
@@ -108,28 +103,30 @@ class Instructions:
                     self._folders[Folder(str(root / each), str(source / each), source)] = None
                 return
 
-    async def _read(self, folder: Folder) -> File | None:
-        shelf = Shelf(self._ctx[FS], folder.fence) if folder.fence else Shelf()
-        names = await shelf.names(folder.source)
-        for name in filter(None, (in_any_case(wanted, names) for wanted in NAMES)):
-            path = posixpath.join(folder.source, name)
-            try:
-                if text := (await shelf.text(path, 3 * BUDGET)).strip():
-                    return File(path, text.encode())
-            except Unusable as why:
-                self._warn(f"The instructions in {path} are not used: it {why}.")
-        return None
+    def _match_rules(self) -> bool:
+        """Say whether a touched path has made a rule apply."""
+        before = len(self._matched)
+        for files in self._files.values():
+            for rule in (file for file in files if file.globs and file not in self._matched):
+                top = rule.folder.path if rule.folder.fence or not self._project else self._project.root
+                if _covers(rule.globs, top, self._real_paths[self._tried.get(rule, 0) :]):
+                    self._matched.add(rule)
+                self._tried[rule] = len(self._real_paths)
+        return len(self._matched) > before
 
     def _brief(self) -> None:
-        files = {folder: file for folder, file in self._files.items() if file}
-        first = sorted(filter(files.get, list(self._folders)[: self._at_start]), key=lambda each: len(files[each].data))
-        room = BUDGET
-        shares: dict[Folder, int] = {}
-        # Those of the start share the room, so that one huge file crowds out no other. Later ones get what is left.
-        for index, folder in enumerate(dict.fromkeys([*first, *files])):
-            shares[folder] = min(len(files[folder].data), room // max(len(first) - index, 1))
-            room -= shares[folder]
-        texts = {self._topic(folder): self._text(folder, file, shares[folder]) for folder, file in files.items()}
+        applying: dict[str, File] = {}
+        waiting = []
+        for file in (file for files in self._files.values() for file in files):
+            if (file.globs or file.description) and file not in self._matched:
+                waiting.append(file)
+            else:
+                applying.setdefault(file.real, file)
+        at_start = list(self._folders)[: self._at_start]
+        shares = _shares(list(applying.values()), lambda file: file.folder in at_start and not file.globs)
+        texts = {self._topic(file): self._text(file, shares[file]) for file in applying.values()}
+        if waiting:
+            texts[WAITING] = _index(waiting)
         told = (topic for topic in self._agent.session.fold(History).topics if topic.startswith(TOPIC))
         self._texts = texts | {topic: f"The {topic} no longer apply." for topic in told if topic not in texts}
         for topic in self._texts:
@@ -142,22 +139,73 @@ class Instructions:
 
         return Briefing(topic, write)
 
-    def _topic(self, folder: Folder) -> str:
+    def _topic(self, file: File) -> str:
+        folder = file.folder
         cwd = self._agent.workspace.real_roots[0]
+        if not file.is_main:
+            return TOPIC + file.path
         return TOPIC + (f"{posixpath.relpath(folder.path, cwd)}/" if folder.fence else folder.path)
 
-    def _text(self, folder: Folder, file: File, share: int) -> str:
-        text = file.data[:share].decode(errors="ignore")
-        if share < len(file.data):
+    def _text(self, file: File, share: int) -> str:
+        text = file.text.encode()[:share].decode(errors="ignore")
+        if text != file.text:
             text += f"\n[The rest is left out: instructions are limited to {BUDGET >> 10} KiB. Read it if you need it.]"
             self._warn(f"{file.path} is cut short, because instructions are limited to {BUDGET >> 10} KiB in all.")
-        reach = "for that folder and below; a deeper file comes first" if folder.fence else "in every project"
-        return f'<instructions file="{file.path}" follow="{reach}">\n{text}\n</instructions>'
+        return f'<instructions file="{file.path}" follow="{_reach(file)}">\n{text}\n</instructions>'
+
+    def _skip(self, path: str, why: str, is_fault: bool) -> None:
+        if is_fault:
+            self._warn(f"The instructions in {path} are not used: it {why}.")
 
     def _warn(self, text: str) -> None:
         if text not in self._warned and self._agent.parent is None:
             self._warned.add(text)
             self._agent.notify(text, "warning")
+
+
+def _covers(globs: Sequence[str], top: str, paths: Sequence[str]) -> bool:
+    from dsh_acp.text.globs import matches_glob
+
+    inside = (posixpath.relpath(path, top) for path in paths if is_under(path, top))
+    return any(matches_glob(glob, path) for path in inside for glob in globs)
+
+
+def _shares(files: list[File], is_early: Callable[[File], bool]) -> dict[File, int]:
+    """Let those of the start share the room, so that one huge file crowds out no other. Later ones get what is left."""
+    sizes = {file: len(file.text.encode()) for file in files}
+    early = sorted(filter(is_early, files), key=sizes.__getitem__)
+    room = BUDGET
+    shares: dict[File, int] = {}
+    for index, file in enumerate(dict.fromkeys([*early, *files])):
+        shares[file] = min(sizes[file], room // max(len(early) - index, 1))
+        room -= shares[file]
+    return shares
+
+
+def _reach(file: File) -> str:
+    if file.globs:
+        return f"for {', '.join(file.globs)}"
+    if file.folder.fence is None:
+        return "in every project"
+    folder = "that folder" if file.is_main else file.folder.path
+    return f"for {folder} and below; a deeper file comes first"
+
+
+def _index(rules: list[File]) -> str:
+    lines = "\n".join(f"- {rule.path}: {rule.description or _reach(rule)}" for rule in rules)
+    advice = "Read one of these files before you do what it is about."
+    return f"<rules>\n{advice}\n{head_and_tail(lines, LONGEST_INDEX)}\n</rules>"
+
+
+async def _survey(ctx: Context, survey: Survey) -> None:
+    root, source = survey.project
+    left_out: dict[str, str] = {}
+    for folder in (Folder(EVERYWHERE, str(ctx[HOME]), None), Folder(root, source, source)):
+        for file in await FolderReader(ctx[FS], folder, lambda path, why, _: left_out.setdefault(path, why)).read():
+            survey.add(file.path)
+    for path, why in left_out.items():
+        if path not in survey.files:
+            survey.skip(path, why)
 
 
 def _attached(content: Sequence[Block]) -> Iterable[str]:
@@ -171,3 +219,4 @@ def apply(ctx: Context) -> None:
         own.on(PRE_STEP, Instructions(own, agent).before_step)
 
     ctx.on(OPENED, attach)
+    ctx.on(SURVEY, lambda survey: _survey(ctx, survey))

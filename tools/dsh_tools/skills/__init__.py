@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
+from collections.abc import Iterable
+
 import anyio
 
 from dsh_acp.agent import order
@@ -14,37 +18,40 @@ from dsh_acp.agent.prompt import BRIEFINGS, Briefing
 from dsh_acp.agent.tools import TOOLS, Call, Intent, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.home import HOME
-from dsh_acp.kernel import Context, Effect, Next, plugin
+from dsh_acp.kernel import Context, Effect, Next, Registry, plugin
 from dsh_acp.seams.fs import FS
 from dsh_acp.session.history import History
 from dsh_acp.text.excerpts import first_line
-from dsh_acp.workspace.project import Revision
+from dsh_acp.workspace.project import SURVEY, Revision, Survey, find_project
 
 from .catalogue import Catalogue
 from .parsing import Skill
 from .placeholders import fill_in
 
 POLL = 2  # seconds; editors refuse a command that they were not told of, so a prompt is too late to look
+REPLACEABLE = {"init", "review"}  # these are only prompts, so a command in Markdown may take their place
+INLINE_COMMANDS = "Each !`command` above stands for its output. Run those first."
 
 
 class Skills:
     """Keeps the catalogue of an agent fresh, and its commands in step with it."""
 
     def __init__(self, ctx: Context, catalogue: Catalogue) -> None:
-        self._ctx, self.catalogue = ctx, catalogue
+        self._ctx = ctx
+        self.catalogue = catalogue
         self._revision = 0
-        self._commands: dict[Skill, Effect] = {}
+        self._offered: dict[str, Skill] = {}
+        self._commands: list[Effect] = []
 
     async def refresh(self) -> None:
         await self.catalogue.scan()
-        wanted = [each for each in self.catalogue.skills.values() if each.for_user]
-        for gone in self._commands.keys() - set(wanted):
-            await self._commands.pop(gone).dispose()
-        if commands := self._ctx.get(COMMANDS):
-            for each in wanted:
-                names = (name for name in (each.name, f"skill-{each.name}") if not commands.find(name))  # `/undo` stays
-                if each not in self._commands and (name := next(names, None)):
-                    self._commands[each] = commands.register(_command(name, each))
+        if self._offered == self.catalogue.skills or not (commands := self._ctx.get(COMMANDS)):
+            return
+        self._offered = self.catalogue.skills
+        while self._commands:
+            await self._commands.pop().dispose()
+        for name, skill in _command_names(self._offered.values(), commands).items():
+            self._commands.append(commands.register(_command(name, skill)))
 
     async def before_step(self, step: Step, next: Next[Step, list[Input] | None]) -> list[Input] | None:
         if self._revision != (revision := step.agent.session.fold(Revision).seq):
@@ -59,16 +66,35 @@ class Skills:
                 await self.refresh()
 
 
+def _command_names(skills: Iterable[Skill], commands: Registry[Command]) -> dict[str, Skill]:
+    """Give each a name that is free, so that `/undo` stays. `/git:commit` is also `/commit`, unless that is unclear."""
+    taken = {command.name for command in commands.all()}
+    named: dict[str, Skill] = {}
+    for skill in filter(lambda each: each.for_user, skills):
+        is_free = skill.name not in taken or (skill.is_command and skill.name in REPLACEABLE)
+        name = skill.name if is_free else f"skill-{skill.name}"
+        if is_free or name not in taken:
+            named.setdefault(name, skill)
+    short = {skill: skill.name.rpartition(":")[2] for skill in named.values() if skill.is_command}
+    uses = Counter(short.values())
+    return {name: skill for skill, name in short.items() if uses[name] == 1 and name not in taken} | named
+
+
 def _command(name: str, skill: Skill) -> Command:
     async def run(agent: Agent, argument: str) -> Input:
-        return Input.of(f"Follow this skill.\n{_shown(skill, agent, argument)}")
+        shown = _shown(skill, agent, argument)
+        return Input.of(shown if skill.is_command else f"Follow this skill.\n{shown}")
 
     return Command(name, skill.description, run, skill.hint or "details")
 
 
 def _shown(skill: Skill, agent: Agent, arguments: str | None = None) -> str:
     body, unplaced = fill_in(skill, agent, arguments)
-    return f'<skill name="{skill.name}" file="{skill.path}">\n{body}\n</skill>\n\n{unplaced}'.rstrip()
+    if re.search(r"(?<!\S)!`[^`\n]+`", skill.body):
+        body += f"\n\n{INLINE_COMMANDS}"
+    if not skill.is_command:
+        body = f'<skill name="{skill.name}" file="{skill.path}">\n{body}\n</skill>'
+    return f"{body}\n\n{unplaced}".rstrip()
 
 
 def _listed(skill: Skill) -> str:
@@ -85,16 +111,27 @@ def apply(ctx: Context) -> None:
 
     async def attach(agent: Agent) -> None:
         own = ctx.within(agent.scope)
-        inherited = of_agent.get(agent.root)
-        skills = of_agent[agent] = inherited or Skills(own, Catalogue(own, agent))
-        own.on(FREE_TO_READ, lambda path: skills.catalogue.holds(path) or None)
-        if not inherited:
+        if not (skills := of_agent.get(agent.root)):
+            project = await find_project(own[FS], agent)
+            skills = Skills(own, Catalogue(own, project, lambda text: agent.notify(text, "warning")))
             own.on(PRE_STEP, skills.before_step, order=order.PreStep.DISCOVER)
             await skills.refresh()
             own.spawn("watch skills", skills.watch)
+        of_agent[agent] = skills
+        holds = skills.catalogue.holds
+        own.on(FREE_TO_READ, lambda path: (not agent.workspace.contains(path) and holds(path)) or None)
+
+    async def add_files(survey: Survey) -> None:
+        catalogue = Catalogue(ctx, survey.project, lambda text: None)
+        await catalogue.scan()
+        catalogue.report(survey)
+        commands = ctx.get(COMMANDS)
+        for name, each in _command_names(catalogue.skills.values(), commands).items() if commands else ():
+            if name == f"skill-{each.name}":
+                survey.add(each.path, f"Its command is `/{name}`, since `/{each.name}` is taken.")
 
     async def describe(agent: Agent) -> str | None:
-        if lines := "\n".join(map(_listed, for_model(agent).values())):
+        if lines := "\n".join(_listed(each) for each in for_model(agent).values() if not each.is_command):
             return f"<skills>\nWhen a task fits one of these, load it with the skill tool first.\n{lines}\n</skills>"
         return "<skills>There are none now.</skills>" if "skills" in agent.session.fold(History).topics else None
 
@@ -114,3 +151,4 @@ def apply(ctx: Context) -> None:
     ctx[TOOLS].register(skill)
     ctx[BRIEFINGS].register(Briefing("skills", describe))
     ctx.on(OPENED, attach)
+    ctx.on(SURVEY, add_files)

@@ -1,39 +1,50 @@
-"""The skills that an agent and its subagents have."""
+"""The skills and the commands in Markdown that an agent and its subagents have."""
 
 from __future__ import annotations
 
-import os
 import posixpath
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
 import anyio
 
-from dsh_acp.agent.agent import Agent
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Context
 from dsh_acp.seams.documents import is_under
 from dsh_acp.seams.fs import FS, Stat
-from dsh_acp.workspace.project import Project, Shelf, Unusable, find_project, in_any_case
+from dsh_acp.workspace.project import Project, Shelf, Survey, Unusable, in_any_case, shelves
 from dsh_acp.workspace.secret_files import has_secret_name
 
-from .parsing import Skill, parse_skill
+from .parsing import IGNORED, Skill, parse_skill
 
-SHARED = (".agents", ".claude")  # the folders that other agents read too
-MAX_SKILLS = 500
-LARGEST_FILE = 2**18  # bytes
+MAX_SKILLS = 500  # with the commands
+
+
+class Found(NamedTuple):
+    """Locates a file that has not been read yet."""
+
+    shelf: Shelf
+    path: str
+    name: str
+    is_command: bool = False
 
 
 class Entry(NamedTuple):
+    """Holds what was read from one file."""
+
     stat: Stat | None
     skill: Skill | None = None
     place: str | None = None  # the real path of its folder, or of its one file, if `read` can reach that
+    problem: str = ""
 
 
 class Catalogue:
-    def __init__(self, ctx: Context, agent: Agent) -> None:
-        self._ctx, self._agent = ctx, agent
-        self._project: Project | None = None
+    """Finds the skills and commands of a project and of the user. The first of a name wins."""
+
+    def __init__(self, ctx: Context, project: Project, warn: Callable[[str], object]) -> None:
+        self._ctx = ctx
+        self._project = project
+        self._warn = warn
         self._entries: dict[str, Entry] = {}
         self._scanning = anyio.Lock(fast_acquire=True)
         self.skills: dict[str, Skill] = {}
@@ -42,47 +53,65 @@ class Catalogue:
         """Only files that have changed are read again, so each fault is reported once."""
         async with self._scanning:
             entries: dict[str, Entry] = {}
-            async for shelf, path, name in self._files():
+            async for found in self._files():
+                path = found.path
                 if len(entries) == MAX_SKILLS:
                     if path not in self._entries:
-                        self._agent.notify(f"Skills from {path} on are skipped: the limit is {MAX_SKILLS}.", "warning")
-                    entries[path] = Entry(Stat("other", 0, 0))
+                        self._warn(f"Skills from {path} on are skipped: the limit is {MAX_SKILLS}.")
+                    entries[path] = Entry(Stat("other", 0, 0), problem=f"comes after the first {MAX_SKILLS}")
                     break
-                known, stat = self._entries.get(path), await shelf.stat(path)
-                entries[path] = known if known and known.stat == stat else await self._load(shelf, path, name, stat)
+                known = self._entries.get(path)
+                stat = await found.shelf.stat(path)
+                entries[path] = known if known and known.stat == stat else await self._load(found, stat)
             firsts = {entry.skill.name: entry.skill for entry in reversed(entries.values()) if entry.skill}
-            self._entries, self.skills = entries, dict(sorted(firsts.items()))
+            self._entries = entries
+            self.skills = dict(sorted(firsts.items()))
 
     def holds(self, real: str) -> bool:
-        """Whether a file belongs to a skill. Inside the workspace, and for secrets, the ordinary rules hold."""
-        if self._agent.workspace.contains(real) or has_secret_name(real):
-            return False
-        return any(entry.place and is_under(real, entry.place) for entry in self._entries.values())
+        """Whether a file belongs to a skill, and is no secret."""
+        places = (entry.place for entry in self._entries.values())
+        return not has_secret_name(real) and any(place and is_under(real, place) for place in places)
 
-    async def _files(self) -> AsyncIterator[tuple[Shelf, str, str]]:
-        fs = self._ctx[FS]
-        project = self._project = self._project or await find_project(self._ctx[FS], self._agent)
-        own = [str(self._ctx[HOME] / "skills"), *(os.path.expanduser(f"~/{each}/skills") for each in SHARED)]
-        shelves = {f"{project.source}/{each}/skills": Shelf(fs, project.source) for each in (".dsh", *SHARED)}
-        for folder, shelf in (shelves | dict.fromkeys(own, Shelf())).items():
-            for name in await shelf.names(folder):
-                if name.startswith("."):
-                    continue
-                if name.endswith("/") and (file := in_any_case("SKILL.md", await shelf.names(f"{folder}/{name}"))):
-                    yield shelf, f"{folder}/{name}{file}", name[:-1]
-                elif name.lower().endswith(".md") and name.lower() != "readme.md":
-                    yield shelf, f"{folder}/{name}", name[:-3]
+    def report(self, survey: Survey) -> None:
+        for path, (_, skill, _, problem) in self._entries.items():
+            if skill is None:
+                survey.skip(path, problem)
+            elif (first := self.skills[skill.name]) is not skill:
+                survey.skip(path, f"has the same name as {first.path}")
+            else:
+                survey.add(path, *(f"`{key}` is ignored: {IGNORED[key]}." for key in skill.ignored))
 
-    async def _load(self, shelf: Shelf, path: str, name: str, stat: Stat | None) -> Entry:
+    async def _files(self) -> AsyncIterator[Found]:
+        places = self._ctx[FS], self._project, self._ctx[HOME]
+        skills = shelves(*places, "skills", ".agents")
+        folders = skills | shelves(*places, "commands")
+        for folder, shelf in sorted(folders.items(), key=lambda each: each[1].fence is None):
+            async for found in _skills(shelf, folder) if folder in skills else _commands(shelf, folder):
+                yield found
+
+    async def _load(self, found: Found, stat: Stat | None) -> Entry:
+        shelf, path, name, is_command = found
         try:
-            text = await shelf.text(path, LARGEST_FILE + 1)
-            if stat and stat.size > LARGEST_FILE:
-                raise Unusable(f"is larger than {LARGEST_FILE >> 10} KiB; move details to files beside it")
-            skill = parse_skill(text, path, name.lower())
+            skill = parse_skill(await shelf.whole_text(path), path, name, is_command=is_command)
             folder, file = posixpath.split(path)
-            place = await shelf.resolve(path if file[:-3] == name else folder)
+            place = await shelf.resolve(path if is_command or file[:-3] == name else folder)
         except (Unusable, ValueError) as error:  # an integer of 5,000 digits, say, has no text
-            why = error if isinstance(error, Unusable) else "holds a value that cannot be read"
-            self._agent.notify(f"The skill {path} is skipped: it {why}.", "warning")
-            return Entry(stat)
+            why = str(error) if isinstance(error, Unusable) else "holds a value that cannot be read"
+            self._warn(f"The {'command' if is_command else 'skill'} {path} is skipped: it {why}.")
+            return Entry(stat, problem=why)
         return Entry(stat, skill, place if shelf.fence or self._ctx[FS].local else None)
+
+
+async def _skills(shelf: Shelf, folder: str) -> AsyncIterator[Found]:
+    for name in await shelf.names(folder):
+        if name.startswith("."):
+            continue
+        if name.endswith("/") and (file := in_any_case("SKILL.md", await shelf.names(f"{folder}/{name}"))):
+            yield Found(shelf, f"{folder}/{name}{file}", name[:-1])
+        elif name.lower().endswith(".md") and name.lower() != "readme.md":
+            yield Found(shelf, f"{folder}/{name}", name[:-3])
+
+
+async def _commands(shelf: Shelf, folder: str) -> AsyncIterator[Found]:
+    async for path in shelf.walk(folder, ".md"):
+        yield Found(shelf, path, posixpath.relpath(path, folder)[:-3].replace("/", ":"), is_command=True)

@@ -7,17 +7,23 @@ from typing import Annotated
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.delegation import DELEGATES, Delegate
-from dsh_acp.agent.events import CANCELLED
-from dsh_acp.agent.prompt import BRIEFINGS, Briefing
+from dsh_acp.agent.events import CANCELLED, OPENED
+from dsh_acp.agent.prompt import BRIEFINGS, PROMPT, Briefing
 from dsh_acp.agent.tools import TOOLS, Call, Intent, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.home import HOME
 from dsh_acp.host.sessions import HOST
 from dsh_acp.kernel import Context, Registry, plugin
+from dsh_acp.seams.fs import FS
 from dsh_acp.text.excerpts import fenced, first_line
+from dsh_acp.workspace.project import SURVEY, Survey, find_project
 
 from .own import child_in_worktree, own_child
+from .roles import EXPLORE, Role, find_roles
 from .team import TEAM, SubagentConfig, Team
+
+GENERAL = "general-purpose"  # what Claude Code calls a subagent with no role
+LONGEST_DESCRIPTION = 600  # characters of each agent in the list
 
 
 @tool(kind="think", concurrent=True, ask="never")
@@ -25,20 +31,21 @@ async def subagent(
     call: Call,
     prompt: str,
     description: Annotated[str, "A few words"] = "",
-    agent: Annotated[str | None, "Another agent, if any were listed"] = None,
+    agent: Annotated[str | None, "explore (read-only), or one that was listed"] = None,
     run_in_background: bool = False,
     worktree: Annotated[bool, "In a git checkout of its own"] = False,
 ) -> str:
     """Hand a self-contained task to a new agent with your tools, and get only its answer. It sees nothing of this \
 conversation, so say all that it needs. Good for wide searches. Calls in one reply run at once."""
-    return await call.ctx[TEAM].run(
-        call, _delegate(call, agent, worktree), description or first_line(prompt), prompt, run_in_background
-    )
+    delegate = await _delegate(call, agent, worktree)
+    role = _role(call, agent)
+    background = run_in_background or bool(role and role.background)
+    return await call.ctx[TEAM].run(call, delegate, description or first_line(prompt), prompt, background)
 
 
 @subagent.intent
 async def _describe(call: Call, description: str, prompt: str, agent: str | None, worktree: bool) -> Intent:
-    delegate = _delegate(call, agent, worktree)
+    delegate = await _delegate(call, agent, worktree)
     return Intent(
         first_line(f"{agent or 'Subagent'}: {description or prompt}"), runs=delegate.runs, detail=fenced(prompt)
     )
@@ -56,28 +63,67 @@ async def _describe_fork(description: str, prompt: str) -> Intent:
     return Intent(first_line(f"Subagent: {description or prompt}"))
 
 
-def _delegate(call: Call, name: str | None, worktree: bool) -> Delegate:
-    if worktree and name:
-        raise ToolError("TOOL_BAD_ARGUMENTS", "Only dsh's own subagent can have a worktree. Leave `agent` out.")
-    if worktree and call.agent.mode.edits == "refused":
-        raise ToolError("TOOL_BAD_ARGUMENTS", "Nothing can be changed in this mode. Leave `worktree` out.")
+async def _delegate(call: Call, name: str | None, worktree: bool) -> Delegate:
+    can_edit = call.agent.mode.edits != "refused"
     if name and (found := call.ctx[DELEGATES].find(name)):
+        if worktree:
+            raise ToolError("TOOL_BAD_ARGUMENTS", "Only dsh's own subagent can have a worktree. Leave `agent` out.")
         return found
-    if name:
-        known = ", ".join(each.name for each in call.ctx[DELEGATES].all()) or "none"
-        raise ToolError("SUBAGENT_UNKNOWN", f"There is no agent {name!r}; the others are: {known}. Leave `agent` out.")
-    return Delegate("dsh", "", child_in_worktree if worktree else partial(own_child, fork=False))
+    if worktree and not can_edit:
+        raise ToolError("TOOL_BAD_ARGUMENTS", "Nothing can be changed in this mode. Leave `worktree` out.")
+    if name and not _role(call, name) and name != GENERAL:
+        await _load_roles(call.ctx, call.agent.root)  # it may have been written in this session
+        if not _role(call, name):
+            names = [*_roles(call.ctx, call.agent), *(each.name for each in call.ctx[DELEGATES].all())]
+            known = f"the others are: {', '.join(names)}"
+            raise ToolError("SUBAGENT_UNKNOWN", f"There is no agent {name!r}; {known}. Leave `agent` out.")
+    role = _role(call, name)
+    in_worktree = worktree or (role and role.worktree and can_edit)
+    return Delegate("dsh", "", partial(child_in_worktree if in_worktree else own_child, role=role))
 
 
-@plugin(inject=[TOOLS, BRIEFINGS, HOST], uses=[HOME], config=SubagentConfig)
+def _roles(ctx: Context, agent: Agent) -> dict[str, Role]:
+    return {EXPLORE.name: EXPLORE} | ctx[TEAM].roles.get(agent.root, {})
+
+
+def _role(call: Call, name: str | None) -> Role | None:
+    return _roles(call.ctx, call.agent).get("-".join(name.lower().split())) if name else None
+
+
+async def _load_roles(ctx: Context, agent: Agent) -> dict[str, str]:
+    """Return why each unusable file is skipped."""
+    found = await find_roles(ctx, Survey(await find_project(ctx[FS], agent)))
+    if found.by_name:
+        ctx[TEAM].roles[agent] = found.by_name
+    return found.unusable
+
+
+@plugin(inject=[TOOLS, BRIEFINGS, HOST], uses=[FS, HOME, PROMPT], config=SubagentConfig)
 def apply(ctx: Context, config: SubagentConfig) -> None:
     async def list_delegates(agent: Agent) -> str | None:
-        lines = [f"- {each.name}: {each.description}" for each in ctx.within(agent.scope)[DELEGATES].all()]
-        return "\n".join(["Other agents that subagent can use, by its `agent` parameter:", *lines]) if lines else None
+        others: list[Role | Delegate] = [*team.roles.get(agent.root, {}).values()]
+        others += ctx.within(agent.scope)[DELEGATES].all()
+        if not others or any(role.tools is not None for role in team.played.get(agent, ())):
+            return None
+        lines = [f"- {each.name}: {first_line(each.description, LONGEST_DESCRIPTION)}" for each in others]
+        return "\n".join(["Other agents that subagent can use, by its `agent` parameter:", *lines])
+
+    async def attach(agent: Agent) -> None:
+        if agent.parent is None:
+            for path, why in (await _load_roles(ctx, agent)).items():
+                agent.notify(f"The agent {path} is skipped: it {why}.", "warning")
+
+    async def add_files(survey: Survey) -> None:
+        from .casting import unknown_tools
+
+        for role in (await find_roles(ctx, survey)).by_name.values():
+            survey.add(role.path, *(f"There is no tool `{name}`." for name in unknown_tools(role, ctx[TOOLS].all())))
 
     team = Team(ctx, config)
     ctx.provide(DELEGATES, Registry("subagent provider"))
     ctx.provide(TEAM, team)
+    ctx.on(OPENED, attach)
+    ctx.on(SURVEY, add_files)
     ctx.on(CANCELLED, team.interrupt_all)
     ctx[BRIEFINGS].register(Briefing("subagents", list_delegates))
     ctx[TOOLS].register(subagent)

@@ -22,6 +22,7 @@ from dsh_acp.session.charges import charge_of
 from dsh_acp.session.events import StepStarted, SubagentCharged
 from dsh_acp.session.log import Event, Session
 
+from .roles import Role
 from .team import TEAM, with_stop_reason
 
 if TYPE_CHECKING:
@@ -48,8 +49,14 @@ class OwnChild:
 
 
 @asynccontextmanager
-async def own_child(call: Call, *, fork: bool, worktree: str | None = None) -> AsyncIterator[OwnChild]:
+async def own_child(
+    call: Call, *, fork: bool = False, worktree: str | None = None, role: Role | None = None
+) -> AsyncIterator[OwnChild]:
+    from .casting import cast, limit_tools, model_for
+
     parent = call.agent
+    team = call.ctx[TEAM]
+    roles = (*team.played.get(parent, ()), *([role] if role else []))
 
     def charge_parent(appended: tuple[Agent, Event]) -> None:
         """Do so at each request, so that a limit on cost and a kill find the parent's log up to date."""
@@ -58,12 +65,20 @@ async def own_child(call: Call, *, fork: bool, worktree: str | None = None) -> A
             parent.session.log(SubagentCharged(session=child.id, model=charge.model, usage=charge.usage))
 
     def prepare(agent: Agent) -> None:
-        call.ctx.within(agent.scope).on(APPENDED, charge_parent)
+        own = call.ctx.within(agent.scope)
+        own.on(APPENDED, charge_parent)
         agent.configure(effort=parent.settings.get("effort"))
         agent.tell(ROLE, "subagent")
+        if roles:
+            team.played[agent] = roles
+            limit_tools(own, roles)
+        if role:
+            cast(own, agent, role)
 
     cwd, *directories = parent.workspace.roots
-    model = parent.model if fork else call.ctx[TEAM].model or parent.model
+    model = parent.model if fork else team.model or parent.model
+    if role:
+        model = model_for(parent, role, model)
     setup = Setup(
         cwd, directories, mode=parent.mode.id, model=model, started_by=call, prepare=prepare, worktree=worktree
     )
@@ -90,14 +105,14 @@ class ChildInWorktree:
 
 
 @asynccontextmanager
-async def child_in_worktree(call: Call) -> AsyncIterator[ChildInWorktree]:
+async def child_in_worktree(call: Call, role: Role | None = None) -> AsyncIterator[ChildInWorktree]:
     """Start a subagent from the parent's last commit. Its worktree is removed only if it holds no work."""
     from dsh_acp.workspace.worktrees import Worktree
 
     name = f"agent-{os.urandom(3).hex()}"
     worktree = None
     try:
-        async with own_child(call, fork=False, worktree=name) as child:
+        async with own_child(call, worktree=name, role=role) as child:
             worktree = await anyio.to_thread.run_sync(Worktree, call.ctx[HOME], call.agent.workspace.cwd, name)
             yield ChildInWorktree(child, worktree)
     finally:

@@ -15,6 +15,8 @@ from dsh_acp.errors import DshError, ToolError
 from dsh_acp.kernel import Config, Context, Key, Positive, Signal
 from dsh_acp.text.excerpts import head_and_tail
 
+from .roles import Role
+
 LONGEST_NOTE = 40_000  # characters of an answer from the background
 
 
@@ -81,6 +83,8 @@ class Team:
         self.model = config.model.strip()
         self._in_foreground = Counter[Agent]()  # by main session
         self.members = PerAgent[list[Member]](ctx, "subagents")
+        self.roles = PerAgent[dict[str, Role]](ctx, "agents in Markdown")  # by main session
+        self.played = PerAgent[tuple[Role, ...]](ctx, "roles")  # a subagent's own, after those of the agents above it
 
     async def run(self, call: Call, delegate: Delegate, description: str, prompt: str, background: bool) -> str:
         self._make_room(call.agent)
