@@ -21,7 +21,7 @@ catalog: .venv/.dev
 	$(BIN)/python tests/docs/catalog.py > docs/catalog.md
 
 benchmark: .venv/.dev
-	$(BIN)/python tests/benchmark.py
+	PYTHONPATH=tests $(BIN)/python -m benchmark $(OPTIONS)
 
 pins: $(BIN)/python
 	$(INSTALL) uv
