@@ -54,9 +54,9 @@ def subject_on_a_used_home(name, program):
                 editor.close(kill=True)
 
 
-def milliseconds(action):
+def milliseconds(action, /, *arguments, **named):
     began = time.perf_counter()
-    action()
+    action(*arguments, **named)
     return (time.perf_counter() - began) * 1000
 
 
