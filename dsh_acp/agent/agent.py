@@ -148,7 +148,7 @@ class Agent:
                 await self._writer.close()
 
     async def _write_pending(self) -> None:
-        pending = self.session.events[self.stored :]
+        pending = self.session.entries[self.stored :]
         if not pending:
             return
         try:
@@ -165,7 +165,7 @@ class Agent:
         self._drop(tickets)
         for ticket in list(tickets):
             self.inbox.waiting.remove(ticket)
-            ticket.settle("cancelled", len(self.session.events))
+            ticket.settle("cancelled", len(self.session.entries))
 
     def _drop(self, tickets: list[Ticket]) -> None:
         if not self.closed:

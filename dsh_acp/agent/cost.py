@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from dsh_acp.seams.llm import Usage
-from dsh_acp.session.charges import Charge, Charges, charge_of
-from dsh_acp.session.log import now
+from dsh_acp.session.charges import REQUESTS, Charge, charge_of, charges_in
+from dsh_acp.session.log import Event, TypedFold, now
 
 from .agent import Agent
 from .models import MODELS, Models
@@ -33,7 +32,7 @@ class Cost(NamedTuple):
         return f"${number}" if self.currency == "USD" else f"{number} {self.currency}"
 
 
-class Bill:
+class Bill(TypedFold, reads=REQUESTS):
     """Adds up charges. Each is priced once, so that a step's work does not grow with the session."""
 
     def __init__(self, charges: Iterable[Charge] = ()) -> None:
@@ -43,6 +42,10 @@ class Bill:
         self._unpriced: dict[str, list[Charge]] = {}  # by model; a price may become known later
         self._has_uncounted = False
         self.add(charges)
+
+    def apply(self, event: Event) -> None:
+        if charge := charge_of(event):
+            self.add([charge])
 
     def add(self, charges: Iterable[Charge]) -> None:
         for charge in charges:
@@ -80,24 +83,13 @@ class Bill:
         return price is not None
 
 
-_bills = WeakKeyDictionary[Agent, Bill]()
-
-
-def session_bill(agent: Agent) -> Bill:
-    if agent not in _bills:
-        _bills[agent] = Bill()
-    bill = _bills[agent]
-    bill.add(agent.session.fold(Charges).all[bill.count :])
-    return bill
-
-
 def bill_since(agent: Agent, seq: int) -> Bill:
-    charges = list(filter(None, map(charge_of, agent.session.events[seq:])))
+    charges = charges_in(agent.session, seq)
     nothing = Charge(seq, now(), agent.model, Usage(0, 0).counts())  # for a model without a price, it is unknown
     return Bill(charges or [nothing])
 
 
 def session_cost(agent: Agent) -> Cost:
     """Return what is known now. Before the first request no cost is shown."""
-    bill = session_bill(agent)
+    bill = agent.session.fold(Bill)
     return bill.total(agent.ctx[MODELS]) if bill.count else Cost(None)

@@ -10,7 +10,7 @@ from dsh_acp.agent.events import STEP, Step
 from dsh_acp.agent.models import MODELS
 from dsh_acp.errors import UsageError
 from dsh_acp.kernel import Context, Effect, Next
-from dsh_acp.session.charges import Charges
+from dsh_acp.session.charges import charges_in
 from dsh_acp.session.events import StopReason, TurnLimited
 
 
@@ -23,7 +23,7 @@ class CostLimit:
         self._usd = usd
         self._name = name
         self._bill = Bill()
-        self._earlier = len(agent.session.fold(Charges).all)  # the charges of earlier runs
+        self._counted = len(agent.session.entries)  # the events before this seq are on the bill, or of earlier runs
 
     async def enforce(self, ctx: Context) -> Effect:
         if problem := await self._lacks_price(self._agent.model):
@@ -39,7 +39,8 @@ class CostLimit:
         return await take_step(step)
 
     async def _is_spent(self) -> str:
-        self._bill.add(self._agent.session.fold(Charges).all[self._earlier + self._bill.count :])
+        self._bill.add(charges_in(self._agent.session, self._counted))
+        self._counted = len(self._agent.session.entries)
         spent = await self._bill.settled(self._agent.ctx[MODELS])
         if spent.usd is None:
             return f"The cost of a request is unknown, so {self._name} cannot be kept."

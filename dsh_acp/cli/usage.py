@@ -14,7 +14,7 @@ from dsh_acp.agent.models import MODELS, Models
 from dsh_acp.errors import SessionNotFound, StoreError, UsageError
 from dsh_acp.kernel import Context
 from dsh_acp.seams.store import STORE, Store
-from dsh_acp.session.charges import Charge, charge_of
+from dsh_acp.session.charges import Charge, charges_in
 from dsh_acp.text.encoding import Json
 
 from .tables import print_table
@@ -63,7 +63,7 @@ async def _stored_charges(store: Store) -> AsyncIterator[tuple[str, Charge]]:
         except (StoreError, SessionNotFound) as error:
             print(f"dsh: A session is left out. {error}", file=sys.stderr)
             continue
-        for charge in filter(None, map(charge_of, session.events)):
+        for charge in charges_in(session):
             identity = (charge.seq, charge.time, charge.model, *sorted((charge.usage or {}).items()))
             if identity not in seen:
                 seen.add(identity)

@@ -156,7 +156,7 @@ class LocalAttachment(Attachment):
 
 
 def _start_of_open_turn(agent: Agent) -> int:
-    events = agent.session.events
+    events = agent.session.entries
     if agent.session.fold(Structure).depth == IDLE:
         return len(events)
     return next(event.seq for event in reversed(events) if event.type == TurnStarted.type)

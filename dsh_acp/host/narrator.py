@@ -154,7 +154,7 @@ class Narrator:
         payload = event.payload
         assert isinstance(payload, (InputQueued, UserMessage, CommandRun, InputDropped))
         queued = None if isinstance(payload, InputQueued) else payload.queued
-        origin = event if queued is None else self._session.events[queued]
+        origin = event if queued is None else self._session.entries[queued]
         accepted = origin.payload
         assert isinstance(accepted, (InputQueued, UserMessage, CommandRun))
         if isinstance(accepted, InputQueued) and accepted.note:
@@ -215,7 +215,7 @@ def thread_of(session: Session, subagents: Mapping[str, Session] | None = None, 
     logs = [(session, since)]
     for log, start in logs:
         narrator = Narrator(log)
-        for event in log.events[start:]:
+        for event in log.entries.since(start):
             for update in narrator.on_event(event):
                 thread.apply(update)
                 if isinstance(update, SubagentItem) and subagents and update.id in subagents:

@@ -22,7 +22,7 @@ DEFAULT_EFFORT = "default"
 
 
 def read_heading(agent: Agent) -> Heading:
-    return Heading(agent.session.fold(Title).text, agent.session.events[-1].time)
+    return Heading(agent.session.fold(Title).text, agent.session.entries[-1].time)
 
 
 def read_commands(agent: Agent) -> Commands:

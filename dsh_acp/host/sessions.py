@@ -90,7 +90,7 @@ class Host:
         workspace = await find_workspace(self._ctx[FS], setup)
         links = {"parent": setup.started_by and setup.started_by.agent.id, "forkedFrom": past and past.id}
         header = new_header(setup.cwd, session_id, **{key: value for key, value in links.items() if value})
-        session = Session(header, past.events if past else ())
+        session = Session(header, past.entries if past else ())
         async with self._locks.hold(session.id):
             if session.id in self.live:
                 raise UsageError(f"There is a session {session.id} already.")
@@ -204,12 +204,13 @@ class Host:
                 find_settings(self.models, live.agent.session, setup)  # it fails now, or not at all
                 await self._close(live)
             session, writer = await self.store.open(session_id)
-            return await self._start(session, writer, workspace, setup, client, stored=len(session.events))
+            return await self._start(session, writer, workspace, setup, client, stored=len(session.entries))
 
     async def _start(
         self, session: Session, writer: Writer, workspace: Workspace, setup: Setup, client: Client, *, stored: int
     ) -> LocalAttachment:
         try:
+            session.prepare_folds()
             check(session)
             settings = find_settings(self.models, session, setup)
             logged = None if setup.started_by else session.fold(Settings).values.get("worktree")
@@ -226,7 +227,7 @@ class Host:
         agent.mcp_servers = setup.mcp_servers
         if setup.started_by:
             agent.inbox.drop(agent.inbox.pending)  # what waits in a fork's copy is its parent's to answer
-            started = SubagentStarted(call=setup.started_by.id, session=agent.id, since=len(session.events))
+            started = SubagentStarted(call=setup.started_by.id, session=agent.id, since=len(session.entries))
             setup.started_by.agent.session.log(started)
         agent.configure(**settings, worktree=worktree, cwd=workspace.cwd, directories=list(workspace.roots[1:]))
         live = self.live[agent.id] = LiveSession(agent, self.live[parent.id] if parent else None)
@@ -273,10 +274,10 @@ class Host:
             return bool(live.attachments) or live.agent.closed
 
         while not is_moot():
-            logged = len(live.agent.session.events)
+            logged = len(live.agent.session.entries)
             with anyio.move_on_after(self._config.idle_timeout_ms / 1000):
                 await live.changed.until(is_moot)
-            if not is_moot() and live.activity == "idle" and len(live.agent.session.events) == logged:
+            if not is_moot() and live.activity == "idle" and len(live.agent.session.entries) == logged:
                 await self.close(live.agent.id)
 
     def _on_registry_change(self, noun: str) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dsh_acp.errors import DshError
 from dsh_acp.seams.store import Store
 from dsh_acp.session.events import SubagentStarted
-from dsh_acp.session.log import Event, Session
+from dsh_acp.session.log import Event, Session, TypedFold
 from dsh_acp.session.structure import check, repair
 
 from .live import LiveSession
@@ -16,7 +16,7 @@ from .narrator import thread_of
 from .view import Snapshot
 
 
-class Subagents:
+class Subagents(TypedFold, reads=[SubagentStarted]):
     """Lists the sessions of the subagents that a session has started, each with the seq of its start."""
 
     def __init__(self) -> None:

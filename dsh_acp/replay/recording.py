@@ -22,7 +22,7 @@ class Recording:
         self.events = session.events
         cwds = {session.header["cwd"], *(settings.cwd for _, settings in self.all(SettingsChanged))}
         self._recorded_cwd = re.compile("|".join(re.escape(cwd) + r"(?![\w.-])" for cwd in cwds if cwd))
-        self.events = [event._replace(data=self._moved(event.data)) for event in session.events]
+        self.events = [event._replace(data=self._moved(event.data)) for event in session.entries]
         self.calls = {call.id: self.events[seq] for seq, call in self.all(CallAnnounced)}
         self.decisions = {decided.id: decided for _, decided in self.all(ApprovalDecided)}
         self.results = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from dsh_acp.errors import SessionInUse, StoreError
@@ -52,17 +52,18 @@ class Store(Protocol):
 STORE = Key[Store]("session-store", "Keeps the logs of sessions.")
 
 
-def session_from(records: Sequence[Json], source: str) -> Session:
-    """A session from its header and its events, as they are stored."""
+def session_from(records: Iterable[Json], source: str) -> Session:
+    """Build a session from its header and its events, as they are stored."""
     try:
-        header, *events = records
+        events = iter(records)
+        header = next(events)
         if header["version"] > FORMAT_VERSION:
             raise StoreError(
                 f"{source} is in format version {header['version']}, and this dsh reads up to version "
                 f"{FORMAT_VERSION}. Upgrade dsh to open it."
             )
         return Session(header, (Event(e["seq"], e["time"], sys.intern(e["type"]), e["data"]) for e in events))
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, StopIteration):
         raise StoreError(f"{source} is not a session log, or is damaged. It was left as it is.") from None
 
 

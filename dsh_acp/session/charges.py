@@ -5,7 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .events import AssistantMessage, HistoryReplaced, SubagentAnswered, SubagentCharged
-from .log import Event
+from .log import Event, Session
+
+REQUESTS = (AssistantMessage, HistoryReplaced, SubagentCharged, SubagentAnswered)
+CHARGED = frozenset(kind.type for kind in REQUESTS)
 
 
 class Charge(NamedTuple):
@@ -28,12 +31,5 @@ def charge_of(event: Event) -> Charge | None:
     return None
 
 
-class Charges:
-    """Lists a log's charges in their order."""
-
-    def __init__(self) -> None:
-        self.all: list[Charge] = []
-
-    def apply(self, event: Event) -> None:
-        if charge := charge_of(event):
-            self.all.append(charge)
+def charges_in(session: Session, since: int = 0) -> list[Charge]:
+    return list(filter(None, map(charge_of, session.entries.since(since, CHARGED))))

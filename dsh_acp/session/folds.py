@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import first_line
 
-from .charges import charge_of
+from .charges import CHARGED, charge_of
 from .content import Block, text_of, typed_text
 from .events import (
     AssistantMessage,
@@ -16,27 +16,28 @@ from .events import (
     CommandRun,
     InputDropped,
     InputQueued,
+    JobStarted,
     PartialReply,
     SettingsChanged,
     StepEnded,
+    TerminalOpened,
     UserMessage,
 )
-from .log import Event, Session
+from .log import Event, Session, TypedFold
 
 
-class Settings:
+class Settings(TypedFold, reads=[SettingsChanged]):
     """Keeps the newest value of each setting."""
 
     def __init__(self) -> None:
         self.values: Json = {}
 
     def apply(self, event: Event) -> None:
-        if event.type == SettingsChanged.type:
-            self.values.update(event.data)
+        self.values.update(event.data)
 
 
-class Counts:
-    """Counts the events of each type. An id that is numbered from it is never used again after a restart."""
+class Counts(TypedFold, reads=[JobStarted, TerminalOpened]):
+    """Counts the jobs and the terminals, so that an id which is numbered from it is never used again."""
 
     def __init__(self) -> None:
         self.by_type = Counter[str]()
@@ -61,7 +62,7 @@ class Totals:
             self.by_model.setdefault(charge.model, Counter()).update(charge.usage)
 
 
-class Title:
+class Title(TypedFold, reads=[CommandRun, UserMessage]):
     """Takes the first line of the first prompt as the session's title."""
 
     def __init__(self) -> None:
@@ -72,7 +73,7 @@ class Title:
             self.text = first_line(typed_text(content).strip() or text_of(content)) or "Untitled"
 
 
-class PendingInputs:
+class PendingInputs(TypedFold, reads=[InputQueued, UserMessage, CommandRun, InputDropped]):
     """Keeps, by seq, the input that was accepted and has neither reached the model nor been dropped."""
 
     def __init__(self) -> None:
@@ -112,14 +113,16 @@ class UnfinishedReply:
 
 def usage_since(session: Session, seq: int) -> Json:
     totals = Totals()
-    for event in session.events[seq:]:
+    for event in session.entries.since(seq, CHARGED):
         totals.apply(event)
     return totals.usage
 
 
 def last_answer(session: Session, since: int) -> str:
     """Return the newest text of the model or of a command."""
-    for event in reversed(session.events[since:]):
+    for event in reversed(session.entries):
+        if event.seq < since:
+            break
         payload = event.payload
         if isinstance(payload, (AssistantMessage, CommandOutput)) and payload.text.strip():
             return payload.text

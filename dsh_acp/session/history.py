@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import islice
 
 from dsh_acp.text.encoding import from_json, to_json
 
@@ -18,7 +19,7 @@ from .events import (
     StepEnded,
     UserMessage,
 )
-from .log import Event, Session
+from .log import Event, Session, TypedFold
 from .messages import Message, ToolCall, estimate_tokens, images_of
 
 # These bounds keep one wrong count, as from a server that cuts prompts in silence, from hiding a full window.
@@ -26,7 +27,19 @@ MIN_SCALE = 0.5
 MAX_SCALE = 3
 
 
-class History:
+READ = [
+    RequestHeader,
+    UserMessage,
+    AssistantMessage,
+    CallFinished,
+    StepEnded,
+    HistoryReplaced,
+    HistoryEdited,
+    HistoryRewound,
+]
+
+
+class History(TypedFold, reads=READ):
     """Keeps the header and the messages of the next request, and an estimate of its size."""
 
     def __init__(self) -> None:
@@ -39,7 +52,8 @@ class History:
         self.on_trial: dict[int, Message] = {}  # by seq, the originals of messages that are edited for one step
         self._reply: Message | None = None
         self._results: dict[str, Message] = {}
-        self._earlier: list[tuple[int, list[Message]]] = []  # the messages before each rewrite, for a rewind
+        self._rewinds: list[range] = []  # the seqs that each took back
+        self._edited_at = -1  # the seq of the last event that replaced messages which no rewind has dropped
         self._estimate = 0
         self.scale = 1.0  # of the server's count of tokens to our estimate
 
@@ -143,13 +157,30 @@ class History:
         self._rewrite(seq, messages)
 
     def _rewind(self, seq: int, first: int) -> None:
-        while self._earlier and self._earlier[-1][0] >= first:
-            self.messages = self._earlier.pop()[1]
-        self._rewrite(seq, [message for message in self.messages if message.seq < first])
+        kept = self
+        if self._edited_at >= first or any(first in taken_back for taken_back in self._rewinds):
+            kept = self._as_before(first)
+        edited_at = kept._edited_at
+        self._rewrite(seq, [message for message in kept.messages if message.seq < first])
+        self._edited_at = edited_at
+        self._rewinds.append(range(first + 1, seq + 1))
         self.topics = {message.topic: message for message in self.messages if message.topic}
 
+    def _as_before(self, end: int) -> History:
+        """Fold the log again up to a seq, without what rewinds had taken back by then. Old messages are not kept."""
+        spans = []
+        for taken_back in reversed(self._rewinds):
+            if taken_back.stop <= end:
+                spans.append(range(taken_back.stop, end))
+                end = taken_back.start - 1
+        earlier = History()
+        for span in (range(end), *reversed(spans)):
+            for event in islice(self.entries.since(span.start), len(span)):
+                earlier.apply(event)
+        return earlier
+
     def _rewrite(self, seq: int, messages: list[Message]) -> None:
-        self._earlier.append((seq, self.messages))
+        self._edited_at = seq
         self.messages = messages
         self.stable_since = seq
         self._estimate = sum(message.tokens for message in messages)

@@ -6,34 +6,36 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from contextlib import suppress
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from dsh_acp.errors import SessionClosed
 from dsh_acp.text.encoding import Json
 
-from .payload import Payload, payload_of
+from .entries import Entries
+from .entries import Event as Event
+from .payload import Payload
 
 FORMAT_VERSION = 1
-
-
-class Event(NamedTuple):
-    """Records one thing that happened in a session."""
-
-    seq: int
-    time: int  # milliseconds since the epoch
-    type: str
-    data: Json
-
-    @property
-    def payload(self) -> Payload:
-        """Return the data as its class from `events.py`."""
-        return payload_of(self.type, self.data)
 
 
 class Fold(Protocol):
     """Derives state from a log, one event at a time. It takes no arguments to build."""
 
     def apply(self, event: Event) -> None: ...
+
+
+class TypedFold:
+    """Is the base of a fold that names the types of event that it reads, and so spares a long log most of the work."""
+
+    types: ClassVar[frozenset[str] | None]  # None stands for all
+    entries: Entries  # the log, for the rare look back
+
+    def __init_subclass__(cls, *, reads: Iterable[type[Payload]] | None) -> None:
+        cls.types = None if reads is None else frozenset(kind.type for kind in reads)
+
+    def apply(self, event: Event) -> None:
+        raise NotImplementedError
 
 
 F = TypeVar("F", bound=Fold)
@@ -62,10 +64,18 @@ class Session:
     def __init__(self, header: Json, events: Iterable[Event] = ()) -> None:
         self.header = header
         self.id: str = header["id"]
-        self.events = list(events)
+        self.entries = Entries(events)
         self.sealed = False  # no writer would store another event
         self.on_append: Callable[[Event], None] = lambda event: None
         self._folds: dict[type, tuple[Any, int]] = {}
+        self._events: list[Event] | None = None
+
+    @property
+    def events(self) -> list[Event]:
+        """Return all events as a list, which from then on stays in memory. `entries` reads them without that."""
+        if self._events is None:
+            self._events = list(self.entries)
+        return self._events
 
     def log(self, payload: Payload) -> Event:
         """Add an event of a declared type. Its values must not change afterwards."""
@@ -78,17 +88,38 @@ class Session:
     def fold(self, kind: type[F]) -> F:
         """Return the session's one instance of a fold, brought up to date. Each event is applied to it once."""
         state: F
-        state, applied = self._folds.get(kind) or (kind(), 0)
-        if applied < len(self.events) or not applied:
-            for event in self.events[applied:]:
+        state, applied = self._folds.get(kind) or (self._new_fold(kind), 0)
+        length = self.entries.length
+        if applied < length or not applied:
+            for event in self.entries.since(applied, state.types if isinstance(state, TypedFold) else None):
                 state.apply(event)
-            self._folds[kind] = (state, len(self.events))
+            self._folds[kind] = (state, length)
+        return state
+
+    def prepare_folds(self) -> None:
+        """Build every `TypedFold` in one pass over the log, where each alone would unpack it again."""
+        folds = [self._new_fold(kind) for kind in TypedFold.__subclasses__() if kind not in self._folds]
+        readers: dict[str, list[Callable[[Event], None]]] = {}
+        with suppress(Exception):  # a fold that cannot read this log says so when it is asked for
+            for event in self.entries:
+                if event.type not in readers:
+                    readers[event.type] = [each.apply for each in folds if not each.types or event.type in each.types]
+                for apply in readers[event.type]:
+                    apply(event)
+            self._folds |= {type(each): (each, self.entries.length) for each in folds}
+
+    def _new_fold(self, kind: type[F]) -> F:
+        state = kind()
+        if isinstance(state, TypedFold):
+            state.entries = self.entries
         return state
 
     def _add(self, type: str, data: Json) -> Event:
         if self.sealed:
             raise SessionClosed(self.id)
-        event = Event(len(self.events), now(), type, data)
-        self.events.append(event)
+        event = Event(self.entries.length, now(), type, data)
+        self.entries.append(event)
+        if self._events is not None:
+            self._events.append(event)
         self.on_append(event)
         return event

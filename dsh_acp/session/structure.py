@@ -22,7 +22,7 @@ from .events import (
 )
 from .folds import UnfinishedReply
 from .history import History
-from .log import Event, Session
+from .log import Event, Session, TypedFold
 
 NOT_STARTED = "TOOL_NOT_STARTED: {}, so this call did not run. Make it again if it is still wanted."
 OUTCOME_UNKNOWN = (
@@ -60,7 +60,7 @@ class PendingCall:
     changed: list[str] = field(default_factory=list)
 
 
-class Structure:
+class Structure(TypedFold, reads=None):
     """Checks the invariants of a log, and knows what is open at its end."""
 
     def __init__(self) -> None:

@@ -8,10 +8,10 @@ from dsh_acp.text.diff import Hunk, hunks, patched
 from dsh_acp.text.encoding import digest
 
 from .events import FileVersion
-from .log import Event, Session
+from .log import Event, Session, TypedFold
 
 
-class Versions:
+class Versions(TypedFold, reads=[FileVersion]):
     """Rebuilds the text of any version that the log holds."""
 
     def __init__(self) -> None:

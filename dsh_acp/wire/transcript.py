@@ -65,7 +65,7 @@ def matching_lines(session: Session, text: str, count: int) -> list[str]:
 
 
 def as_jsonl(session: Session) -> str:
-    records = (session.header, *(event._asdict() for event in session.events))
+    records = (session.header, *(event._asdict() for event in session.entries))
     return "".join(f"{to_json(record).decode()}\n" for record in records)
 
 
@@ -87,7 +87,7 @@ def as_markdown(session: Session) -> str:
 def as_html(session: Session) -> str:
     import jinja2
 
-    payloads = (event.payload for event in session.events)
+    payloads = (event.payload for event in session.entries)
     steps = [reply.usage for reply in payloads if isinstance(reply, AssistantMessage) and reply.usage]
     peak = max((step["input"] + step["output"] for step in steps), default=0)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)

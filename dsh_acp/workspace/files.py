@@ -9,12 +9,12 @@ from dsh_acp.agent.agent import Agent
 from dsh_acp.seams.documents import Change, Document, Documents, Location, Saved
 from dsh_acp.seams.fs import FS, Permissions
 from dsh_acp.session.events import FileChanged, FileEncoding
-from dsh_acp.session.log import Event
+from dsh_acp.session.log import Event, TypedFold
 from dsh_acp.session.versions import log_version
 from dsh_acp.text.lines import plain, styled_like
 
 
-class Encodings:
+class Encodings(TypedFold, reads=[FileEncoding]):
     """Remembers the encoding that was last named for each file."""
 
     def __init__(self) -> None:

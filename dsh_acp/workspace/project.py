@@ -17,7 +17,7 @@ from dsh_acp.kernel import Parallel
 from dsh_acp.seams.documents import is_under
 from dsh_acp.seams.fs import Fs, Stat
 from dsh_acp.session.events import FileChanged, TurnStarted
-from dsh_acp.session.log import Event
+from dsh_acp.session.log import Event, TypedFold
 
 from .secret_files import has_secret_name
 
@@ -29,7 +29,7 @@ class Unusable(Exception):
     """Why a file is skipped, as the rest of a sentence that starts with its path."""
 
 
-class Revision:
+class Revision(TypedFold, reads=[TurnStarted, FileChanged]):
     """Moves on when these files are worth another look: at each turn, and when the agent changes Markdown."""
 
     def __init__(self) -> None:

@@ -27,7 +27,7 @@ def huge_session(subject, options):
     """Each step reads another file of 1 KB, and the history is compacted at 100,000 tokens."""
     desk = subject.desk
     server = subject.server
-    desk.patch("- {id: compaction, config: {thresholdTokens: 100000}}")
+    desk.patch("- {id: compaction-basic, config: {thresholdTokens: 100000}}")
     dice = random.Random(0)
     files = [desk.file(f"{n}.txt", "\n".join(prose(dice, 5) for _ in range(28))) for n in range(STEPS)]
     wanted = []

@@ -13,7 +13,7 @@ from acp import schema
 
 from dsh_acp.seams.store import session_from
 from dsh_acp.session.structure import Structure
-from dsh_providers.store.frames import COMPRESSED, Damaged, decode
+from dsh_providers.store.frames import COMPRESSED, Damaged, Records
 
 from .programs import DSH
 
@@ -195,5 +195,5 @@ class Desk:
         problems = []
         for path in self.home.glob(f"sessions/*/{COMPRESSED}"):
             with suppress(Damaged):  # a test did that on purpose
-                problems += session_from(decode(path.name, path.read_bytes())[0], path).fold(Structure).problems
+                problems += session_from(Records(path.name, path.read_bytes()), path).fold(Structure).problems
         return problems

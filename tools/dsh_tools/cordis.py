@@ -11,14 +11,14 @@ from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Fiber, Plugin, plugin
 from dsh_acp.profiles.modules import explain, run_source
 from dsh_acp.session.events import PluginDefined
-from dsh_acp.session.log import Event
+from dsh_acp.session.log import Event, TypedFold
 
 FILE = "<plugin>"
 START_TIMEOUT = 30  # seconds
 WARNING = "This code would run **inside dsh**: it can read your keys, and change any rule."
 
 
-class Sources:
+class Sources(TypedFold, reads=[PluginDefined]):
     """Keeps the newest source of each plugin that the model defined."""
 
     def __init__(self) -> None:

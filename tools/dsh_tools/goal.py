@@ -11,7 +11,7 @@ from dsh_acp.agent.tools import TOOLS, Call, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Config, Context, Positive, plugin
 from dsh_acp.session.events import GoalUpdated
-from dsh_acp.session.log import Event
+from dsh_acp.session.log import Event, TypedFold
 from dsh_acp.text.encoding import Json
 
 ROUND = (
@@ -24,7 +24,7 @@ class GoalConfig(Config):
     max_rounds: Positive = 20  # the default budget, and the largest
 
 
-class Goal:
+class Goal(TypedFold, reads=[GoalUpdated]):
     """Keeps the newest value of each part of the goal."""
 
     def __init__(self) -> None:

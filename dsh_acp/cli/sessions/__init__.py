@@ -103,7 +103,7 @@ async def fork(host: Host, options: argparse.Namespace) -> int | None:
     """copy one to a new session, and print its id"""
     past = await _read(host, options.id)
     header = new_header(past.header["cwd"], forkedFrom=past.id)
-    await copy_session(Session(header, past.events), host.store)
+    await copy_session(Session(header, past.entries), host.store)
     print(header["id"])
     return None
 

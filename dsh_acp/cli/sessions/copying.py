@@ -45,11 +45,11 @@ async def copy_session(session: Session, target: Store) -> str:
         await writer.append(_lacking(there, session))
     finally:
         await writer.close()
-    return "brought up to date" if there.events else "copied"
+    return "brought up to date" if there.entries else "copied"
 
 
 def _lacking(there: Session, session: Session) -> list[Event]:
-    shared = min(len(there.events), len(session.events))
-    if to_json([there.header, there.events[:shared]]) != to_json([session.header, session.events[:shared]]):
+    shared = min(len(there.entries), len(session.entries))
+    if to_json([there.header, there.entries[:shared]]) != to_json([session.header, session.entries[:shared]]):
         raise StoreError(f"Session {session.id} has a different history in each store. Both were left as they are.")
-    return session.events[shared:]
+    return session.entries[shared:]

@@ -39,7 +39,7 @@ class AnswerSchema:
 
     def enforce(self, agent: Agent) -> None:
         """Tell the model the schema, and have it answer again while its answer does not fit."""
-        first_seq = len(agent.session.events)
+        first_seq = len(agent.session.entries)
         retries = 0
 
         async def ask_again(agent: Agent) -> str | None:

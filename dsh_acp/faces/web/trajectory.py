@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 
 from dsh_acp.agent.cost import Bill
 from dsh_acp.agent.models import Models
@@ -49,15 +50,15 @@ class StepFigures:
 async def steps_of(session: Session, models: Models) -> list[Json]:
     steps: list[Json] = []
     turn = 0
-    start = None
-    for event in list(session.events):
+    events: list[Event] = []  # of the open step
+    for event in session.entries:
+        events.append(event)
         match event.payload:
             case TurnStarted():
                 turn += 1
             case StepStarted():
-                start = event.seq
-            case StepEnded() if start is not None:
-                events = session.events[start : event.seq + 1]
+                events = [event]
+            case StepEnded():
                 step = _measure(events, turn, first=not steps)
                 step.cost, step.currency = await Bill(filter(None, map(charge_of, events))).settled(models)
                 steps.append(asdict(step))
@@ -93,13 +94,11 @@ def _measure(events: list[Event], turn: int, *, first: bool) -> StepFigures:
 
 def request_of(session: Session, seq: int) -> Json:
     """Describe the request of the step that starts at a seq: its header, and the messages that were new in it."""
-    if not 0 <= seq < len(session.events) or session.events[seq].type != StepStarted.type:
+    if not 0 <= seq < len(session.entries) or session.entries[seq].type != StepStarted.type:
         raise UsageError(f"No step starts at event {seq}.")
-    history = History()
-    for event in session.events:
-        if event.seq > seq and event.type in (AssistantMessage.type, StepEnded.type):
-            break
-        history.apply(event)
+    replies = session.entries.since(seq, frozenset({AssistantMessage.type, StepEnded.type}))
+    end = next((event.seq for event in replies), len(session.entries))
+    history = Session(session.header, islice(session.entries, end)).fold(History)
     header = history.header
     return {
         "model": header.model,

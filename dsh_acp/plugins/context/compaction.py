@@ -159,7 +159,7 @@ async def _summarise(agent: Agent, cut: int, window: Window, focus: str | None =
     if not any(each.role == "assistant" for each in older):
         return False
     await agent.ctx.serial(COMPACTING, (agent, focus))
-    last = newer[0].seq - 1 if newer else len(agent.session.events) - 1
+    last = newer[0].seq - 1 if newer else len(agent.session.entries) - 1
     writer = window.summariser or window
     part_tokens = max(writer.budget, writer.room // 2)
     part_estimate = int(part_tokens / max(history.scale, 1))  # the server may count more than we estimate

@@ -17,7 +17,7 @@ from dsh_acp.seams.fs import FS
 from dsh_acp.session.content import Block, files_of
 from dsh_acp.session.events import CallAnnounced, UserMessage
 from dsh_acp.session.history import History
-from dsh_acp.session.log import Event
+from dsh_acp.session.log import Event, TypedFold
 from dsh_acp.text.excerpts import head_and_tail
 from dsh_acp.workspace.project import SURVEY, Project, Revision, Survey, find_project, if_readable
 
@@ -29,7 +29,7 @@ WAITING = f"{TOPIC}rules that wait"
 LONGEST_INDEX = 8000  # characters
 
 
-class Touched:
+class Touched(TypedFold, reads=[CallAnnounced, UserMessage]):
     """Lists the paths that calls and attachments have named."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from dsh_acp.agent.events import PRE_STEP, Step
 from dsh_acp.agent.inbox import Input
 from dsh_acp.kernel import Config, Context, Next, Positive, plugin
 from dsh_acp.session.events import AssistantMessage, CallFinished, StepEnded, TurnStarted
-from dsh_acp.session.log import Event
+from dsh_acp.session.log import Event, TypedFold
 from dsh_acp.text.encoding import from_json
 
 REMINDER = (
@@ -19,7 +19,7 @@ class RepetitionConfig(Config):
     after: Positive = 3
 
 
-class Repeats:
+class Repeats(TypedFold, reads=[AssistantMessage, CallFinished, StepEnded, TurnStarted]):
     """Counts the steps in a row, up to the last, that had the same calls and results."""
 
     def __init__(self) -> None:

@@ -45,9 +45,9 @@ async def before_check(call: Call, next: Next[Call, None]) -> None:
 async def keep_synced(agent: Agent, appended: Signal) -> None:
     tried = 0  # how many events the last round covered
     while True:
-        while len(agent.session.events) == tried or not agent.worth_storing:
+        while len(agent.session.entries) == tried or not agent.worth_storing:
             await appended.wait()
-        tried = len(agent.session.events)
+        tried = len(agent.session.entries)
         await anyio.sleep(SYNC_DELAY)
         if agent.stored < tried:
             with suppress(DshError):  # the next checkpoint tries again, and reports it

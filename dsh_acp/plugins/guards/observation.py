@@ -22,7 +22,7 @@ LONGEST_DIFF = 12_000  # characters
 
 
 def observation_of(call: Call, file: str) -> Observation | None:
-    return call.agent.session.fold(Observations).seen.get((call.parent.id if call.parent else None, file))
+    return call.agent.session.fold(Observations).of(call.parent.id if call.parent else None, file)
 
 
 async def require_observation(call: Call, next: Next[Call, None]) -> None:
@@ -87,7 +87,7 @@ def _changes(call: Call, known: Observation, text: str) -> str | None:
     now = lines_of(text)
     shown = []
     for first, last, seq in known.pages:
-        page = unnumbered(session.events[seq].data["text"], last - first + 1)
+        page = unnumbered(session.entries[seq].data["text"], last - first + 1)
         changes = hunks(page, now)
         if len(known.pages) > 1 or not known.whole:  # what lies around a page is not news
             changes = [

@@ -17,7 +17,7 @@ from dsh_acp.session.events import (
     StepStarted,
     UserMessage,
 )
-from dsh_acp.session.log import Event
+from dsh_acp.session.log import Event, TypedFold
 
 
 class Shown(NamedTuple):
@@ -37,16 +37,38 @@ class Observation(NamedTuple):
     sources: tuple[int, ...] = ()  # the seqs of the messages that its knowledge rests on
 
 
-class Observations:
+READ = [
+    FileObserved,
+    AssistantMessage,
+    CallAnnounced,
+    UserMessage,
+    CallFinished,
+    StepStarted,
+    FileChanged,
+    FileForgotten,
+    HistoryReplaced,
+    HistoryRewound,
+    HistoryEdited,
+]
+
+
+class Observations(TypedFold, reads=READ):
     """Keeps an observation for each viewer and file. The viewer is None for the model, or a program's call."""
 
     def __init__(self) -> None:
-        self.seen: dict[tuple[str | None, str], Observation] = {}
+        self._seen: dict[tuple[str | None, str], Observation] = {}
+        self._out_of_window: dict[str, str] = {}  # the version of each file that the model saw once
         self._parents: dict[str, str] = {}
         self._reads: dict[str, FileObserved] = {}  # by call, until its result is logged
         self._unseen: list[tuple[FileObserved, int]] = []  # until the next step shows them
         self._attached: list[FileObserved] = []
         self._reply_seq = 0
+
+    def of(self, viewer: str | None, file: str) -> Observation | None:
+        known = self._seen.get((viewer, file))
+        if known is None and viewer is None and file in self._out_of_window:
+            return Observation(self._out_of_window[file])
+        return known
 
     def apply(self, event: Event) -> None:
         match event.payload:
@@ -71,7 +93,8 @@ class Observations:
             case FileChanged(by=None, after=str(after)) as change:
                 self._changed(change, after)
             case FileForgotten(file=file) | FileChanged(by=None, file=file):  # the model itself deleted it
-                self.seen.pop((None, file), None)
+                self._seen.pop((None, file), None)
+                self._out_of_window.pop(file, None)
             case HistoryReplaced(first=first, last=last):
                 self._forget(range(first, last + 1))
             case HistoryRewound(to=first):
@@ -85,34 +108,35 @@ class Observations:
             self._observe(None, read, seq)
         self._unseen = []
         if self._parents:  # those programs have ended
-            self.seen = {key: known for key, known in self.seen.items() if key[0] is None}
+            self._seen = {key: known for key, known in self._seen.items() if key[0] is None}
             self._parents = {}
 
     def _observe(self, viewer: str | None, read: FileObserved, seq: int) -> None:
         key = (viewer, read.file)
-        known = self.seen.get(key)
+        known = self.of(*key)
         if known is None or known.version != read.version:
             known = Observation(read.version)
         shown = (Shown(read.lines[0], read.lines[1], seq),) if read.lines else ()
         if read.whole or read.lines == [1, read.total]:
-            self.seen[key] = Observation(read.version, True, shown, (seq,))
+            self._seen[key] = Observation(read.version, True, shown, (seq,))
         elif not known.whole:
             pages = tuple(sorted(known.pages + shown))
-            self.seen[key] = Observation(read.version, _covered(pages) == read.total, pages, (*known.sources, seq))
+            self._seen[key] = Observation(read.version, _covered(pages) == read.total, pages, (*known.sources, seq))
 
     def _changed(self, change: FileChanged, after: str) -> None:
         key = (self._parents.get(change.id), change.file)
-        known = self.seen.get(key)
+        known = self.of(*key)
         if change.whole or known is None or known.version != change.before:
             known = Observation(after, whole=change.whole)
-        self.seen[key] = Observation(after, change.exact and known.whole, (), (*known.sources, self._reply_seq))
+        self._seen[key] = Observation(after, change.exact and known.whole, (), (*known.sources, self._reply_seq))
         self._unseen = [(read, seq) for read, seq in self._unseen if read.file != change.file]  # of an older version
 
     def _forget(self, seqs: range | set[int]) -> None:
         """Downgrade what left the window: it still allows an edit, which must quote the file, but no overwrite."""
-        for key, known in self.seen.items():
-            if any(seq in seqs for seq in known.sources):
-                self.seen[key] = Observation(known.version)
+        for (viewer, file), known in list(self._seen.items()):
+            if viewer is None and any(seq in seqs for seq in known.sources):
+                del self._seen[None, file]
+                self._out_of_window[file] = known.version
 
 
 def _covered(pages: tuple[Shown, ...]) -> int:

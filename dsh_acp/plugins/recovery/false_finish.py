@@ -15,7 +15,7 @@ from dsh_acp.errors import DshError
 from dsh_acp.kernel import Config, Context, Positive, plugin
 from dsh_acp.session.events import AssistantMessage, TurnStarted
 from dsh_acp.session.history import History
-from dsh_acp.session.log import Event
+from dsh_acp.session.log import Event, TypedFold
 
 _BAR = "[|\N{FULLWIDTH VERTICAL LINE}]"
 # Each needs more than its opening tag, which prose may well name.
@@ -67,7 +67,7 @@ class FalseFinishConfig(Config):
     attempts: Positive = 3
 
 
-class LastReplies:
+class LastReplies(TypedFold, reads=[AssistantMessage, TurnStarted]):
     """Keeps the texts of this turn's replies since its last call."""
 
     def __init__(self) -> None:

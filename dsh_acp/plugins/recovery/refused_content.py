@@ -11,7 +11,7 @@ from dsh_acp.kernel import Context, Next, plugin
 from dsh_acp.seams.llm import Reply
 from dsh_acp.session.events import TurnEnded
 from dsh_acp.session.history import History, edit_history
-from dsh_acp.session.log import Event
+from dsh_acp.session.log import Event, TypedFold
 from dsh_acp.session.messages import Message
 
 LEFT_OUT = "[This was left out, because the model's server refuses it.]"
@@ -19,7 +19,7 @@ NO_IMAGE = "\n[An image was left out, because this model takes none.]"
 BAD_REQUEST = (400, 422)
 
 
-class LastFailure:
+class LastFailure(TypedFold, reads=[TurnEnded]):
     """Remembers the last error that ended a turn, and where."""
 
     def __init__(self) -> None:

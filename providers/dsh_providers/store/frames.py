@@ -13,6 +13,7 @@ from dsh_acp.text.encoding import Json
 
 COMPRESSED, PLAIN = "session.jsonl.zstd", "session.jsonl"
 MAGIC = zstandard.MAGIC_NUMBER.to_bytes(4, "little")
+BATCH = 2**17  # bytes that are parsed at once
 PIECE = 4096  # a frame's length shows only as it is read, and what is fed past its end is copied
 
 
@@ -25,12 +26,49 @@ def encode(name: str, lines: bytes) -> bytes:
     return lines if name == PLAIN else zstandard.ZstdCompressor(level=1, write_checksum=True).compress(lines)
 
 
-def decode(name: str, data: bytes) -> tuple[list[Json], int]:
-    """The records, and where they end. What follows that is a torn tail; sound data after a bad spot is damage."""
-    records, end = _decode_plain(data) if name == PLAIN else _decode_frames(data)
-    if not records:  # a file gets its name only once its first write is durable
-        raise Damaged(0)
-    return records, end
+class Records:
+    """Yields a file's records, a batch at a time. What follows them is a torn tail; sound data after that is damage."""
+
+    def __init__(self, name: str, data: bytes) -> None:
+        self._name = name
+        self._data = data
+        self.end = 0  # of the records that were read
+
+    def __iter__(self) -> Iterator[Json]:
+        yield from self._from_lines() if self._name == PLAIN else self._from_frames()
+        if not self.end:  # a file gets its name only once its first write is durable
+            raise Damaged(0)
+
+    def _from_frames(self) -> Iterator[Json]:
+        decompressor = zstandard.ZstdDecompressor()
+        lines = bytearray()
+        while frame := _frame_at(decompressor, self._data, self.end):
+            content, self.end = frame
+            lines += content
+            if len(lines) > BATCH and lines.endswith(b"\n"):
+                yield from _parsed(lines)
+                lines.clear()
+        later = self.end
+        while (later := self._data.find(MAGIC, later + 1)) >= 0:
+            if _frame_at(decompressor, self._data, later):
+                raise Damaged(self.end)
+        yield from _parsed(lines)
+
+    def _from_lines(self) -> Iterator[Json]:
+        broken = False
+        for line in io.BytesIO(self._data):
+            if not line.endswith(b"\n"):
+                break
+            try:
+                found = [json.loads(line)] if line.strip() else []
+            except ValueError:
+                broken = True
+                continue
+            if broken and found:
+                raise Damaged(self.end)
+            if not broken:
+                yield from found
+                self.end += len(line)
 
 
 def first_records(name: str, file: BinaryIO) -> Iterator[Json]:
@@ -43,19 +81,12 @@ def first_records(name: str, file: BinaryIO) -> Iterator[Json]:
         raise ValueError(error) from None
 
 
-def _decode_frames(data: bytes) -> tuple[list[Json], int]:
-    decompressor, frames, end = zstandard.ZstdDecompressor(), [], 0
-    while frame := _frame_at(decompressor, data, end):
-        frames.append(frame[0])
-        end = frame[1]
-    later = end
-    while (later := data.find(MAGIC, later + 1)) >= 0:
-        if _frame_at(decompressor, data, later):
-            raise Damaged(end)
-    try:  # as one document, so that all records share their keys in memory
-        return json.loads(b"[" + b"".join(frames).rstrip(b"\n").replace(b"\n", b",") + b"]"), end
+def _parsed(lines: bytearray) -> list[Json]:
+    try:  # as one document, so that the records share their keys in memory
+        records: list[Json] = json.loads(b"[" + lines.rstrip(b"\n").replace(b"\n", b",") + b"]")
     except ValueError:
         raise Damaged(0) from None
+    return records
 
 
 def _frame_at(decompressor: zstandard.ZstdDecompressor, data: bytes, at: int) -> tuple[bytes, int] | None:
@@ -70,19 +101,3 @@ def _frame_at(decompressor: zstandard.ZstdDecompressor, data: bytes, at: int) ->
     except zstandard.ZstdError:
         return None
     return (b"".join(parts), at - len(reader.unused_data)) if reader.eof else None
-
-
-def _decode_plain(data: bytes) -> tuple[list[Json], int]:
-    records, end, broken = [], 0, False
-    for line in data.split(b"\n")[:-1]:
-        try:
-            found = [json.loads(line)] if line.strip() else []
-        except ValueError:
-            broken = True
-            continue
-        if broken and found:
-            raise Damaged(end)
-        if not broken:
-            records += found
-            end += len(line) + 1
-    return records, end

@@ -18,7 +18,7 @@ from dsh_acp.session.folds import Title
 from dsh_acp.session.log import Event, Session, is_session_id, now
 from dsh_acp.text.encoding import Json, to_json
 
-from .frames import COMPRESSED, PLAIN, Damaged, decode, encode, first_records
+from .frames import COMPRESSED, PLAIN, Damaged, Records, encode, first_records
 
 T = TypeVar("T")
 
@@ -156,14 +156,14 @@ def _write_at(path: Path, offset: int, data: bytes) -> None:
 
 def _read(path: Path) -> tuple[Session, int, bytes]:
     data = path.read_bytes()
+    records = Records(path.name, data)
     try:
-        records, end = decode(path.name, data)
+        session = session_from(records, str(path))
     except Damaged as where:
         raise StoreError(f"{path} is damaged {where}, and was left as it is. Restore it from a backup.") from None
-    session = session_from(records, str(path))
     if session.id != path.parent.name:
         raise StoreError(f"{path} holds the session {session.id}. Give its folder that name.")
-    return session, end, data[end:]
+    return session, records.end, data[records.end :]
 
 
 def _summary(path: Path) -> Summary | None:

@@ -54,7 +54,7 @@ class PostgresWriter:
 
         session = await _parse(self._id, await self._database.run(f"open session {self._id}", load))
         self.header, self._title.text = _text(session.header), session.fold(Title).text
-        self._exists, self._length = True, len(session.events)
+        self._exists, self._length = True, len(session.entries)
         return session
 
     async def append(self, events: Sequence[Event]) -> None:
@@ -186,14 +186,9 @@ async def _parse(session_id: str, found: tuple[str, list[str]] | None) -> Sessio
     if found is None:
         raise SessionNotFound(session_id)
 
-    def parse() -> Session:
-        try:  # as one document, so that all records share their keys in memory
-            records = json.loads(f"[{','.join([found[0], *found[1]])}]")
-        except ValueError:
-            records = []
-        return session_from(records, f"Session {session_id} in PostgreSQL")
-
-    return await anyio.to_thread.run_sync(parse)
+    header, events = found
+    records = map(json.loads, [header, *events])
+    return await anyio.to_thread.run_sync(session_from, records, f"Session {session_id} in PostgreSQL")
 
 
 def _text(value: object) -> str:

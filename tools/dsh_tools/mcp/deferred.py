@@ -5,7 +5,7 @@ from __future__ import annotations
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.tools import Call, Tool
 from dsh_acp.session.events import McpToolsLoaded
-from dsh_acp.session.log import Event
+from dsh_acp.session.log import Event, TypedFold
 from dsh_acp.text.encoding import Json, to_json
 from dsh_acp.text.excerpts import first_line
 from dsh_acp.text.ranking import query_words, scores
@@ -16,7 +16,7 @@ MAX_NAMED = 20  # further matches that a search names
 INDEX_CHARACTERS = 2000  # for the names of tools in the description of `mcp_search`
 
 
-class Loaded:
+class Loaded(TypedFold, reads=[McpToolsLoaded]):
     """Folds the names of the tools that searches have found, the newest last."""
 
     def __init__(self) -> None:

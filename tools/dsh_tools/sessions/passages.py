@@ -25,7 +25,7 @@ class Passage(NamedTuple):
 def passages_of(session: Session, *, with_contents: bool) -> list[Passage]:
     """`with_contents` adds what calls returned and what was attached, which the user allowed for that session alone."""
     passages: list[Passage] = []
-    for event in session.events:
+    for event in session.entries:
         speaker, text = _said(event, with_contents)
         for piece in _pieces(text.strip()):
             passages.append(Passage(len(passages) + 1, event.seq, speaker, piece))

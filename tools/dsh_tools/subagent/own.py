@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import anyio
@@ -122,5 +123,5 @@ async def child_in_worktree(call: Call, role: Role | None = None) -> AsyncIterat
 
 
 def _before_this_step(session: Session) -> Session:
-    start = next(event.seq for event in reversed(session.events) if event.type == StepStarted.type)
-    return Session(session.header, session.events[:start])
+    start = next(event.seq for event in reversed(session.entries) if event.type == StepStarted.type)
+    return Session(session.header, islice(session.entries, start))

@@ -22,7 +22,7 @@ from dsh_acp.session.events import (
     UserMessage,
 )
 from dsh_acp.session.folds import prompt_of
-from dsh_acp.session.log import Event
+from dsh_acp.session.log import Event, TypedFold
 from dsh_acp.text.excerpts import first_line
 
 STOPPED = "dsh stopped while a command ran, so what that command changed is not known"
@@ -79,7 +79,23 @@ class Turn:
         return f"turn {self.number} (“{self.prompt}”)" if self.number else f"“{self.prompt}”"
 
 
-class Ledger:
+READ = [
+    TurnStarted,
+    UserMessage,
+    CommandRun,
+    StepStarted,
+    FileChanged,
+    CommandWatched,
+    CommandChanged,
+    ChangeReverted,
+    ChangesUndone,
+    ChangeReapplied,
+    ChangesRedone,
+    HistoryRewound,
+]
+
+
+class Ledger(TypedFold, reads=READ):
     """Keeps the turns with their changes, and the undos that can be taken back."""
 
     def __init__(self) -> None:

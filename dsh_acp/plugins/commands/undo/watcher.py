@@ -58,7 +58,7 @@ class Watcher:
             return await next(call)
         agent = call.agent
         before = {root: await self._before(agent, root) for root in _outermost(agent.workspace.real_roots)}
-        since = len(agent.root.session.events)
+        since = len(agent.root.session.entries)
         _log(agent, CommandWatched(id=call.id))
         try:
             return await next(call)
@@ -92,7 +92,7 @@ class Watcher:
             return CommandChanged(id=call.id, root=root, problem=str(error))
         if len(found.files) > MAX_CHANGED:
             return CommandChanged(id=call.id, root=root, problem=f"one changed over {MAX_CHANGED:,} files")
-        files = list(_not_yet_logged(found, root, call.agent.root.session.events[since:]))
+        files = list(_not_yet_logged(found, root, call.agent.root.session.entries[since:]))
         unnamable = [each for each in files if not _is_text(each[0])]
         problem = "a file's name is not UTF-8" if unnamable else ""
         files = [each for each in files if _is_text(each[0])]
