@@ -9,23 +9,42 @@ from typing import Any
 from dsh_acp.home import write_private
 from dsh_acp.text.encoding import to_json
 
+SESSION_CACHES = Path("cache", "sessions")  # in the home; a folder for each kind, with a file for each session
+
 
 def write_cache(path: Path, version: str, value: object) -> None:
-    """Keep JSON data that is slow to make. A cache that cannot be written is left out."""
-    data = to_json(value)
-    with suppress(OSError):
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        write_private(path, _cache_stamp(version, data) + b"\n" + data)
+    """Keep JSON data. A cache that cannot be written is left out."""
+    write_cached_bytes(path, version, to_json(value))
 
 
 def read_cache(path: Path, version: str) -> Any:
     """Return what `write_cache` kept, or None if that is missing, damaged or of another version."""
+    data = read_cached_bytes(path, version)
+    return data and json.loads(data)
+
+
+def write_cached_bytes(path: Path, version: str, data: bytes) -> None:
+    with suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_private(path, _stamp(version, data) + data)
+
+
+def read_cached_bytes(path: Path | str, version: str) -> bytes | None:
     try:
-        stamp, _, data = path.read_bytes().partition(b"\n")
+        with open(path, "rb", buffering=0) as file:
+            stamp = file.read(len(_stamp(version, b"")))
+            data = file.read()
     except OSError:
         return None
-    return json.loads(data) if stamp == _cache_stamp(version, data) else None
+    return data if stamp == _stamp(version, data) else None
 
 
-def _cache_stamp(version: str, data: bytes) -> bytes:
-    return f"{version} {zlib.crc32(data):08x}".encode()
+def forget_session(home: Path, session_id: str) -> None:
+    """Remove all that is cached of a session."""
+    with suppress(OSError):
+        for kind in (home / SESSION_CACHES).iterdir():
+            (kind / session_id).unlink(missing_ok=True)
+
+
+def _stamp(version: str, data: bytes) -> bytes:
+    return f"{version} {zlib.crc32(data):08x}\n".encode()

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from dsh_acp.seams.llm import Usage
-from dsh_acp.session.charges import REQUESTS, Charge, charge_of, charges_in
-from dsh_acp.session.log import Event, TypedFold, now
+from dsh_acp.session.charges import Charge, Charges, charges_in
+from dsh_acp.session.log import now
 
 from .agent import Agent
 from .models import MODELS, Models
@@ -32,7 +33,7 @@ class Cost(NamedTuple):
         return f"${number}" if self.currency == "USD" else f"{number} {self.currency}"
 
 
-class Bill(TypedFold, reads=REQUESTS):
+class Bill:
     """Adds up charges. Each is priced once, so that a step's work does not grow with the session."""
 
     def __init__(self, charges: Iterable[Charge] = ()) -> None:
@@ -42,10 +43,6 @@ class Bill(TypedFold, reads=REQUESTS):
         self._unpriced: dict[str, list[Charge]] = {}  # by model; a price may become known later
         self._has_uncounted = False
         self.add(charges)
-
-    def apply(self, event: Event) -> None:
-        if charge := charge_of(event):
-            self.add([charge])
 
     def add(self, charges: Iterable[Charge]) -> None:
         for charge in charges:
@@ -83,6 +80,17 @@ class Bill(TypedFold, reads=REQUESTS):
         return price is not None
 
 
+_bills = WeakKeyDictionary[Agent, Bill]()
+
+
+def session_bill(agent: Agent) -> Bill:
+    if agent not in _bills:
+        _bills[agent] = Bill()
+    bill = _bills[agent]
+    bill.add(agent.session.fold(Charges).after(bill.count))
+    return bill
+
+
 def bill_since(agent: Agent, seq: int) -> Bill:
     charges = charges_in(agent.session, seq)
     nothing = Charge(seq, now(), agent.model, Usage(0, 0).counts())  # for a model without a price, it is unknown
@@ -91,5 +99,5 @@ def bill_since(agent: Agent, seq: int) -> Bill:
 
 def session_cost(agent: Agent) -> Cost:
     """Return what is known now. Before the first request no cost is shown."""
-    bill = agent.session.fold(Bill)
+    bill = session_bill(agent)
     return bill.total(agent.ctx[MODELS]) if bill.count else Cost(None)

@@ -17,7 +17,9 @@ GENERATED_ID = 16  # characters
 async def sessions_in(host: Host, folder: str) -> list[Summary]:
     """Return the sessions that began in a folder, newest first."""
     real = os.path.realpath(folder)
-    return [each for each in await host.list() if each.cwd and os.path.realpath(each.cwd) == real]
+    found = await host.list()
+    spellings = {cwd for cwd in {each.cwd for each in found} if cwd and os.path.realpath(cwd) == real}
+    return [each for each in found if each.cwd in spellings]
 
 
 async def complete_id(store: Store, start: str) -> str:

@@ -19,6 +19,7 @@ from dsh_acp.session.events import (
     CommandOutput,
     CommandRun,
     DiffView,
+    FileObserved,
     HistoryReplaced,
     InputDropped,
     InputQueued,
@@ -75,7 +76,6 @@ class Narrator:
         return f"{self._prefix}m{seq}"
 
     def on_event(self, event: Event) -> Iterator[Update]:
-        place = (self.message_id(event.seq), self._session.id, event.seq)
         match event.payload:
             case CallAnnounced() as announced:
                 yield self._announce(event.seq, announced)
@@ -83,6 +83,8 @@ class Narrator:
                 yield self._keep(self._calls[call_id]._replace(status="in_progress"))
             case CallFinished() as result:
                 yield self._finish(result)
+            case FileObserved():  # frequent, so it is spared the cases below
+                pass
             case StepStarted():
                 self._reply_seq = event.seq
             case AssistantMessage() as reply:
@@ -95,12 +97,12 @@ class Narrator:
             case TurnStarted():
                 yield Running(self._session.id)
             case TurnEnded(stop_reason=stop_reason, error=error):
-                yield EndItem(*place, stop_reason, error or self._limit)
+                yield EndItem(*self._place(event), stop_reason, error or self._limit)
                 self._limit = ""
             case TurnLimited(reason=reason):
                 self._limit = reason
             case InputQueued(answers=call_id, content=content) if call_id:
-                yield AnswerItem(*place, call_id, text_of(content))
+                yield AnswerItem(*self._place(event), call_id, text_of(content))
             case InputQueued() | UserMessage() | CommandRun() | InputDropped():
                 yield from self._follow_prompt(event)
             case ApprovalDecided(id=call_id, decision=decision) if call_id in self._calls:
@@ -108,9 +110,9 @@ class Narrator:
             case CallOutput(id=call_id, text=text):
                 self._last_output[call_id] = text
             case CommandOutput(text=text):
-                yield ReplyItem(*place, text)
+                yield ReplyItem(*self._place(event), text)
             case PlanUpdated(todos=todos):
-                yield PlanItem(*place, todos)
+                yield PlanItem(*self._place(event), todos)
             case HistoryReplaced(text=text):
                 self._reply_seq = event.seq + 1
                 yield SummaryItem(f"{self._prefix}c{event.seq}", self._session.id, event.seq, text)
@@ -136,6 +138,9 @@ class Narrator:
         if self._streaming:
             yield self._streaming._replace(text=draft.text, reasoning=draft.reasoning)
         yield from self._calls.values()
+
+    def _place(self, event: Event) -> tuple[str, str, int]:
+        return self.message_id(event.seq), self._session.id, event.seq
 
     def _reply(self) -> ReplyItem:
         return ReplyItem(f"{self._prefix}r{self._reply_seq}", self._session.id, self._reply_seq)

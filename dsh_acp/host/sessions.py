@@ -13,6 +13,7 @@ from dsh_acp.agent.events import OPENED, OPENING
 from dsh_acp.agent.models import MODELS, Models
 from dsh_acp.agent.prompt import PROMPT
 from dsh_acp.agent.tools import TOOLS
+from dsh_acp.cache import forget_session
 from dsh_acp.errors import DshError, SessionClosed, SessionInUse, SessionNotFound, UsageError
 from dsh_acp.home import HOME
 from dsh_acp.kernel import (
@@ -68,7 +69,8 @@ class Host:
         self._ctx = ctx
         self._config = config
         self._locks = Locks()  # one session is opened or closed by one task at a time
-        self.labels = Labels(ctx[HOME])
+        self.home = ctx[HOME]
+        self.labels = Labels(self.home)
         self.live: dict[str, LiveSession] = {}
         ctx.on(REGISTRY_CHANGED, self._on_registry_change)
         ctx.on(TASK_FAILED, self._on_task_failure)
@@ -149,7 +151,7 @@ class Host:
         """Return the stored sessions that are no subagent's, newest first, under the titles that the user gave them."""
         titles = {session_id: label.title for session_id, label in self.labels.all().items()}
         stored = [summary for summary in await self.store.list() if not summary.parent]
-        return [summary._replace(title=titles.get(summary.id) or summary.title) for summary in stored]
+        return [each._replace(title=titles[each.id]) if titles.get(each.id) else each for each in stored]
 
     async def activity(self) -> dict[str, Activity]:
         """Say what each live session is doing, in this process and in those that share theirs."""
@@ -170,6 +172,7 @@ class Host:
         for each in doomed:
             await self.store.delete(each)
             self.labels.remove(each)
+            forget_session(self.home, each)
             doomed += [summary.id for summary in stored if summary.parent == each]
 
     async def close_all(self) -> None:

@@ -62,9 +62,13 @@ def session_from(records: Iterable[Json], source: str) -> Session:
                 f"{source} is in format version {header['version']}, and this dsh reads up to version "
                 f"{FORMAT_VERSION}. Upgrade dsh to open it."
             )
-        return Session(header, (Event(e["seq"], e["time"], sys.intern(e["type"]), e["data"]) for e in events))
+        return Session(header, map(event_from, events))
     except (KeyError, TypeError, ValueError, StopIteration):
         raise StoreError(f"{source} is not a session log, or is damaged. It was left as it is.") from None
+
+
+def event_from(record: Json) -> Event:
+    return Event(record["seq"], record["time"], sys.intern(record["type"]), record["data"])
 
 
 def in_use(session_id: str, holder: str = "") -> SessionInUse:

@@ -113,4 +113,5 @@ def _events_of(block: list[Event] | Packed) -> list[Event]:
         return block
     import zstandard
 
-    return list(map(Event._make, marshal.loads(zstandard.decompress(block.data))))
+    rows = marshal.loads(zstandard.decompress(block.data))
+    return [tuple.__new__(Event, row) for row in rows]  # quicker than `_make`

@@ -26,7 +26,10 @@ class Fold(Protocol):
 
 
 class TypedFold:
-    """Is the base of a fold that names the types of event that it reads, and so spares a long log most of the work."""
+    """Is the base of a fold that names the types of event that it reads, and whose state is plain data.
+
+    So a long log spares it most events, and a store can cache it.
+    """
 
     types: ClassVar[frozenset[str] | None]  # None stands for all
     entries: Entries  # the log, for the rare look back
@@ -66,7 +69,7 @@ class Session:
         self.id: str = header["id"]
         self.entries = Entries(events)
         self.sealed = False  # no writer would store another event
-        self.on_append: Callable[[Event], None] = lambda event: None
+        self.on_append: Callable[[Event], None] | None = None
         self._folds: dict[type, tuple[Any, int]] = {}
         self._events: list[Event] | None = None
 
@@ -96,9 +99,17 @@ class Session:
             self._folds[kind] = (state, length)
         return state
 
+    def __getstate__(self) -> Json:
+        """Leave out of a copy who listens, and the folds that we do not know to be plain data."""
+        typed = [kind for kind in self._folds if issubclass(kind, TypedFold)]
+        folds = {kind: (self.fold(kind), self.entries.length) for kind in typed}
+        return vars(Session(self.header)) | {"entries": self.entries, "_folds": folds}
+
     def prepare_folds(self) -> None:
         """Build every `TypedFold` in one pass over the log, where each alone would unpack it again."""
         folds = [self._new_fold(kind) for kind in TypedFold.__subclasses__() if kind not in self._folds]
+        if not folds:
+            return
         readers: dict[str, list[Callable[[Event], None]]] = {}
         with suppress(Exception):  # a fold that cannot read this log says so when it is asked for
             for event in self.entries:
@@ -121,5 +132,6 @@ class Session:
         self.entries.append(event)
         if self._events is not None:
             self._events.append(event)
-        self.on_append(event)
+        if self.on_append:
+            self.on_append(event)
         return event

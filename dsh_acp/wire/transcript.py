@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsh_acp.host.narrator import thread_of
+from dsh_acp.host.text_index import TextIndex
 from dsh_acp.host.view import ENDINGS, AnswerItem, CallItem, EndItem, PromptItem, ReplyItem, SummaryItem
+from dsh_acp.seams.store import Store
 from dsh_acp.session.content import text_of
 from dsh_acp.session.events import AssistantMessage
 from dsh_acp.session.folds import Title, Totals
@@ -50,17 +52,25 @@ def entries(session: Session) -> Iterator[Entry]:
                 yield Entry("note", error or ENDINGS[stop_reason])
 
 
-def matching_lines(session: Session, text: str, count: int) -> list[str]:
-    """Return the first lines of a transcript that hold a text in any letter case, each cut to the part around it."""
+def transcript_index(store: Store, home: Path) -> TextIndex:
+    """Return the index of all that transcripts show."""
+
+    def plain_text(session: Session) -> str:
+        return "\n".join(f"{entry.title}\n{entry.text}" for entry in entries(session))
+
+    return TextIndex(store, home, "shown", plain_text)
+
+
+def matching_lines(transcript: str, text: str, count: int) -> list[str]:
+    """Return the first lines that hold a text in any letter case, each cut to the part around it."""
     wanted = text.casefold()
     found: dict[str, None] = {}
-    for entry in entries(session):
-        for line in f"{entry.title}\n{entry.text}".split("\n"):
-            if (at := line.casefold().find(wanted)) >= 0:
-                start = max(at - 40, 0)
-                found[line[start : start + 120].strip()] = None
-                if len(found) == count:
-                    return list(found)
+    for line in transcript.split("\n"):
+        if (at := line.casefold().find(wanted)) >= 0:
+            start = max(at - 40, 0)
+            found[line[start : start + 120].strip()] = None
+            if len(found) == count:
+                break
     return list(found)
 
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 import time
 from collections import defaultdict
 
 from dsh_acp.errors import SessionNotFound, StoreError, UsageError
-from dsh_acp.host.choosing import complete_id
+from dsh_acp.host.choosing import complete_id, sessions_in
 from dsh_acp.host.sessions import HOST, Host
 from dsh_acp.kernel import Context
 from dsh_acp.seams.store import Summary
@@ -17,7 +16,7 @@ from dsh_acp.session.log import Session, iso_time, new_header
 from dsh_acp.session.structure import IDLE, Structure, check
 from dsh_acp.text.encoding import to_json
 from dsh_acp.text.excerpts import harmless
-from dsh_acp.wire.transcript import as_html, as_jsonl, as_markdown, matching_lines
+from dsh_acp.wire.transcript import as_html, as_jsonl, as_markdown, matching_lines, transcript_index
 
 from .atif import as_atif
 from .copying import copy_session, find_store
@@ -59,8 +58,7 @@ async def run(ctx: Context, arguments: list[str]) -> int:
 
 async def list_(host: Host, options: argparse.Namespace) -> int | None:
     """list them, newest first"""
-    found = await host.list()
-    found = [each for each in found if not options.cwd or os.path.realpath(options.cwd) == os.path.realpath(each.cwd)]
+    found = await (sessions_in(host, options.cwd) if options.cwd else host.list())
     if options.json:
         shown = [{"id": s.id, "cwd": s.cwd, "title": s.title, "updatedAt": iso_time(s.updated_at)} for s in found]
         print(to_json(shown).decode())
@@ -77,14 +75,15 @@ async def show(host: Host, options: argparse.Namespace) -> int | None:
 
 async def search(host: Host, options: argparse.Namespace) -> int | None:
     """find those that hold a text"""
-    for summary in await host.store.list():
-        try:
-            session = await _read(host, summary.id)
-        except StoreError as error:
-            print(f"dsh: {error}", file=sys.stderr)
-            continue
-        if lines := matching_lines(session, " ".join(options.text), MATCHES_SHOWN):
+    text = " ".join(options.text)
+    stored = await host.store.list()
+    index = transcript_index(host.store, host.home)
+    index.prune(stored)
+    async for summary, transcript in index.search(stored, [text.casefold()]):
+        if lines := matching_lines(transcript, text, MATCHES_SHOWN):
             print("\n    ".join([_line(summary), *map(harmless, lines)]))
+    for failure in index.failures:
+        print(f"dsh: {failure}", file=sys.stderr)
     return None
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dsh_acp.agent.cost import Bill
 from dsh_acp.agent.models import Models
 from dsh_acp.seams.store import Store
+from dsh_acp.session.charges import charges_in
 from dsh_acp.session.content import text_of
 from dsh_acp.session.events import (
     AssistantMessage,
@@ -36,7 +37,7 @@ async def as_atif(store: Store, models: Models, session: Session) -> Json:
     async def convert(session: Session) -> Json:
         subagents = [await convert(await store.read(child)) for child in children.pop(session.id, ())]
         trajectory = _trajectory(session, subagents)
-        if (cost := (await session.fold(Bill).settled(models)).usd) is not None:
+        if (cost := (await Bill(charges_in(session)).settled(models)).usd) is not None:
             trajectory["final_metrics"]["total_cost_usd"] = cost
         return trajectory
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from functools import partial
 from pathlib import Path
 
 import anyio
 
-from dsh_acp.errors import DshError, UsageError
+from dsh_acp.errors import UsageError
 from dsh_acp.home import HOME, WORKTREES
 from dsh_acp.host.labels import Label
 from dsh_acp.host.sessions import HOST, Host
@@ -19,7 +19,7 @@ from dsh_acp.seams.web import WEB_PLUGINS, WebPlugin
 from dsh_acp.text.encoding import Json
 from dsh_acp.wire.acp.server.view import diff_as_json
 from dsh_acp.wire.params import field
-from dsh_acp.wire.transcript import as_html, as_jsonl, as_markdown, matching_lines
+from dsh_acp.wire.transcript import as_html, as_jsonl, as_markdown, matching_lines, transcript_index
 
 from .trajectory import request_of, steps_of
 
@@ -51,21 +51,17 @@ def _project_of(cwd: Path, home: Path) -> str:
 async def search(host: Host, params: Json) -> Json:
     """Look through the sessions, newest first. `complete` is false if a limit ended the search."""
     text = field(params, "text", str).strip()
-    found: dict[str, str] = {}
-    deadline = anyio.current_time() + SEARCH_TIME
-    for summary in await host.list():
-        if len(found) == MAX_FOUND or anyio.current_time() > deadline:
-            return {"found": found, "complete": False}
-        if text.casefold() in summary.title.casefold():
-            found[summary.id] = ""
-            continue
-        try:
-            session = await host.store.read(summary.id)
-            if lines := await anyio.to_thread.run_sync(matching_lines, session, text, 1):
-                found[summary.id] = lines[0]
-        except (DshError, LookupError, AttributeError):  # a damaged log hides no other
-            continue
-    return {"found": found, "complete": True}
+    wanted = text.casefold()
+    stored = await host.list()
+    found = {summary.id: "" for summary in stored if wanted in summary.title.casefold()}
+    others = [summary for summary in stored if summary.id not in found]
+    with anyio.move_on_after(SEARCH_TIME) as searching:
+        async with aclosing(transcript_index(host.store, host.home).search(others, [wanted])) as matches:
+            async for summary, transcript in matches:
+                if len(found) >= MAX_FOUND:
+                    return {"found": found, "complete": False}
+                found[summary.id] = "".join(matching_lines(transcript, text, 1))
+    return {"found": found, "complete": not searching.cancelled_caught}
 
 
 async def label(host: Host, params: Json) -> None:

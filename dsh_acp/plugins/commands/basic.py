@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.commands import COMMANDS, Command, list_commands
-from dsh_acp.agent.cost import Bill
+from dsh_acp.agent.cost import session_bill
 from dsh_acp.agent.grants import describe_mode, grants_of, revoke
 from dsh_acp.agent.inbox import Input
 from dsh_acp.agent.models import MODELS
@@ -32,7 +32,7 @@ async def status(agent: Agent, argument: str) -> str:
     models = agent.ctx[MODELS]
     _, info = models.resolve(agent.model)
     used = agent.session.fold(History).tokens
-    bill = agent.session.fold(Bill)
+    bill = session_bill(agent)
     tokens = bill.tokens
     written = f", {tokens['cache_write']:,} written to the cache" if tokens["cache_write"] else ""
     facts = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePosixPath
 
@@ -27,20 +28,37 @@ TOPIC = "instructions of "
 EVERYWHERE = "the user"
 WAITING = f"{TOPIC}rules that wait"
 LONGEST_INDEX = 8000  # characters
+NEWEST_PATHS = 200
 
 
 class Touched(TypedFold, reads=[CallAnnounced, UserMessage]):
-    """Lists the paths that calls and attachments have named."""
+    """Keeps the newest paths that calls and attachments have named, and one of each kind from every folder."""
 
     def __init__(self) -> None:
-        self.paths: list[str] = []
+        self.count = 0
+        self._newest: deque[str] = deque(maxlen=NEWEST_PATHS)
+        self._samples: dict[tuple[str, str], str] = {}
 
     def apply(self, event: Event) -> None:
         match event.payload:
             case CallAnnounced(paths=paths):
-                self.paths += paths
+                self._add(paths)
             case UserMessage(content=content):
-                self.paths += _attached(content)
+                self._add(_attached(content))
+
+    def after(self, skipped: int) -> list[str]:
+        """Return the paths after the first few. Samples stand in for the oldest, so a long session opens quickly."""
+        missing = self.count - skipped
+        if missing > len(self._newest):
+            return [*self._samples.values(), *self._newest]
+        return [self._newest[index] for index in range(-missing, 0)]
+
+    def _add(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            folder, _, name = path.rpartition("/")
+            self._samples[folder, name.partition(".")[2] or name] = path
+            self._newest.append(path)
+            self.count += 1
 
 
 class Instructions:
@@ -65,9 +83,10 @@ class Instructions:
     async def before_step(self, step: Step, next: Next[Step, list[Input] | None]) -> list[Input] | None:
         session = self._agent.session
         attached = [path for each in step.inputs for path in _attached(each.content)]
-        newly_touched = session.fold(Touched).paths[self._touched :]
-        await self._locate([*newly_touched, *attached])
-        self._touched += len(newly_touched)
+        touched = session.fold(Touched)
+        count = touched.count
+        await self._locate([*touched.after(self._touched), *attached])
+        self._touched = count
         if self._revision != (revision := session.fold(Revision).seq):
             self._files = {}
             self._revision = revision

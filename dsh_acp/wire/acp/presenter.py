@@ -6,7 +6,7 @@ rule serves a replay, a live turn, and the snapshot of a client that fell behind
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from dsh_acp.agent.events import Notice
@@ -42,6 +42,7 @@ from dsh_acp.wire.params import capability
 from . import updates
 from .calls import OpenCalls
 
+REPLAY_BATCH = 50  # items
 CHUNK_KINDS = {"reasoning": "agent_thought", "text": "agent_message"}
 
 
@@ -72,7 +73,8 @@ class Presenter:
             case Chunk():
                 self._show_chunk(update)
             case Snapshot():
-                self._show_snapshot(update)
+                for _ in self.replay(update):
+                    pass
             case Removed(item_id):
                 self._void_reply(item_id)
             case Running(session):
@@ -95,15 +97,18 @@ class Presenter:
             self._notes += 1
             self._quote(f"n{self._notes}", notice.text)
 
-    def _show_snapshot(self, snapshot: Snapshot) -> None:
+    def replay(self, snapshot: Snapshot) -> Iterator[None]:
+        """Show a snapshot, and yield now and then, so that the caller can wait for a slow client."""
         first = self.state is None
         if first:
             self.state = snapshot._replace(items=())
             self._root = snapshot.session
             self._calls = OpenCalls(snapshot.cwd if self._can("_meta", "terminal_output") else None)
-        for item in snapshot.items:
+        for count, item in enumerate(snapshot.items, 1):
             if not (snapshot.running and is_queued(item)):
                 self._show_item(item)
+            if count % REPLAY_BATCH == 0:
+                yield
         if not first:
             for state in (snapshot.heading, snapshot.options, snapshot.meter, snapshot.commands):
                 self._show_state(state)

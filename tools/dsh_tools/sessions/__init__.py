@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from dsh_acp.agent.tools import TOOLS, Call, Intent, tool
+from dsh_acp.home import HOME
 from dsh_acp.kernel import Context, Positive, plugin
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.store import STORE
@@ -35,7 +36,7 @@ async def _read_intent(session_id: str) -> Intent:
     return Intent(first_line(f"Read the session {session_id}"))
 
 
-@plugin(inject=[TOOLS], uses=[FS, STORE])
+@plugin(inject=[TOOLS], uses=[FS, HOME, STORE])
 def apply(ctx: Context) -> None:
     ctx[TOOLS].register(session_search)
     ctx[TOOLS].register(session_read)

@@ -12,6 +12,8 @@ import anyio
 
 from dsh_acp.agent.tools import Call
 from dsh_acp.errors import DshError, ToolError
+from dsh_acp.home import HOME
+from dsh_acp.host.text_index import TextIndex
 from dsh_acp.seams.documents import is_under
 from dsh_acp.seams.fs import FS, Fs
 from dsh_acp.seams.store import STORE, Summary
@@ -20,7 +22,7 @@ from dsh_acp.session.log import Session
 from dsh_acp.text.ranking import query_words, scores
 from dsh_acp.workspace.project import find_project
 
-from .passages import Passage, passages_of
+from .passages import Passage, as_text, from_text, passages_of
 
 TIMEOUT = 10  # seconds; the sessions that are not read by then are the oldest
 MAX_HITS = 15
@@ -46,16 +48,12 @@ async def search(call: Call, query: str) -> str:
     own = call.agent.session
     hits = hits_in(f"Session {own.id} (this one)", _out_of_window(own))
     others = [summary for summary in await _project_sessions(call) if summary.id != own.id and not summary.parent]
-    searched = 0
+    index = TextIndex(call.ctx[STORE], call.ctx[HOME], "said", as_text)
     with anyio.move_on_after(TIMEOUT):
-        for summary in others:
-            try:
-                session = await call.ctx[STORE].read(summary.id)
-            except DshError:  # a damaged log hides no other
-                continue
+        async for summary, said in index.search(others, words):
             day = time.strftime("%Y-%m-%d", time.localtime(summary.updated_at / 1000))
-            hits += hits_in(f"Session {summary.id} ({day}): {summary.title}", passages_of(session, with_contents=False))
-            searched += 1
+            hits += hits_in(f"Session {summary.id} ({day}): {summary.title}", from_text(said))
+    searched = index.searched
     text = _report(hits, words) or f"Nothing matches in {searched} earlier sessions, or in what left this one."
     if searched < len(others):
         text += f"\n[{len(others) - searched} sessions were not searched: they are damaged, or time ran out.]"

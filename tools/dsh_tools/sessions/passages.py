@@ -32,6 +32,17 @@ def passages_of(session: Session, *, with_contents: bool) -> list[Passage]:
     return passages
 
 
+def as_text(session: Session) -> str:
+    """Join the passages that other sessions may see, for an index. `from_text` splits them again, without seqs."""
+    passages = passages_of(session, with_contents=False)
+    return "\0".join(f"{passage.speaker} {passage.text.replace(chr(0), ' ')}" for passage in passages)
+
+
+def from_text(text: str) -> list[Passage]:
+    parts = (part.partition(" ") for part in text.split("\0"))
+    return [Passage(offset, 0, speaker, said) for offset, (speaker, _, said) in enumerate(parts, 1)]
+
+
 def _said(event: Event, with_contents: bool) -> tuple[str, str]:
     if (content := prompt_of(event)) is not None:
         return "user", text_of(content) if with_contents else typed_text(content)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -16,17 +15,15 @@ from dsh_acp.host.attachment import Attachment, Client
 from dsh_acp.host.sessions import HOST
 from dsh_acp.host.setup import Setup
 from dsh_acp.kernel import Context, task_group
-from dsh_acp.session.log import iso_time
 from dsh_acp.text.encoding import Json
 from dsh_acp.wire.acp.updates import config_options, session_state
 from dsh_acp.wire.jsonrpc import Handler, Peer, Response
 from dsh_acp.wire.params import capability, field, items
 
 from .handshake import announcement
+from .listing import SessionPages
 from .prompts import read_prompt
 from .session import OpenSession
-
-PAGE = 50  # sessions in one answer to `session/list`
 
 
 class Manner(NamedTuple):
@@ -49,6 +46,7 @@ class Connection:
         self._capabilities = Json()
         self._handlers: dict[str, Handler] = {}
         self._sessions: dict[str, OpenSession] = {}
+        self._pages = SessionPages(self._host)
 
     async def serve(self) -> None:
         """Serve until the client's input ends, and then leave its sessions."""
@@ -125,19 +123,7 @@ class Connection:
         return await self._open(partial(self._host.create, self._setup(params), past=past))
 
     async def list(self, params: Json) -> Json:
-        found = [each for each in await self._host.list() if each.cwd]
-        if cwd := field(params, "cwd", str, ""):
-            found = [each for each in found if posixpath.normpath(each.cwd) == posixpath.normpath(cwd)]
-        # A cursor names the last session seen, so those that come or go between pages shift nothing.
-        if cursor := field(params, "cursor", str, ""):
-            time, _, last = cursor.partition(":")
-            if not (time.isdecimal() and last):
-                raise UsageError("cursor must be the nextCursor of an earlier answer.")
-            found = [each for each in found if (each.updated_at, each.id) < (int(time), last)]
-        page = found[:PAGE]
-        more = {"nextCursor": f"{page[-1].updated_at}:{page[-1].id}"} if found[PAGE:] else {}
-        shown = [{"sessionId": s.id, "cwd": s.cwd, "title": s.title, "updatedAt": iso_time(s.updated_at)} for s in page]
-        return {"sessions": shown, **more}
+        return await self._pages.page(field(params, "cwd", str, ""), field(params, "cursor", str, ""))
 
     async def status(self, params: Json) -> Json:
         session = await self._host.read(field(params, "sessionId", str))
@@ -154,6 +140,7 @@ class Connection:
             await session.attachment.detach()
         with suppress(SessionNotFound):  # ACP asks that deleting twice succeeds
             await self._host.delete(session_id)
+        self._pages.forget()
 
     async def prompt(self, params: Json) -> Json:
         content = read_prompt(params)

@@ -75,6 +75,9 @@ class OpenSession:
             self._show_early_notices()
         if isinstance(update, Notice) and self._early_notices is not None:
             self._early_notices.append(update)
+        elif isinstance(update, Snapshot) and isinstance(self.presenter, Presenter):
+            for _ in self.presenter.replay(update):
+                await self._until_writable()
         else:
             self.presenter.show(update)
         await self._until_writable()

@@ -28,6 +28,7 @@ class Catalogue:
         self._config = config
         self._package = PackageTable(vendor.prices, home)
         self._facts: dict[str, Facts] = {}
+        self._stated: dict[str, Price | None] = {}  # by the user or the server
         self.listing = Listing(home / "cache" / f"models-{digest(f'{name} {url}')}.json")
 
     async def load_prices(self) -> None:
@@ -37,6 +38,7 @@ class Catalogue:
 
     def store_listing(self, entries: list[Json]) -> None:
         self.listing.store(entries)
+        self._stated.clear()
         self._facts.clear()
 
     def short_list(self) -> list[str]:
@@ -77,8 +79,9 @@ class Catalogue:
         return self._facts[model]
 
     def price(self, model: str, prompt_tokens: int, when: float) -> Price | None:
-        stated = self._config.facts(model).over(self._listed(model)).price
-        return stated or self._package.price(model, prompt_tokens, when)
+        if model not in self._stated:
+            self._stated[model] = self._config.facts(model).over(self._listed(model)).price
+        return self._stated[model] or self._package.price(model, prompt_tokens, when)
 
     def _gather(self, model: str) -> Facts:
         configured = self._config.facts(model)

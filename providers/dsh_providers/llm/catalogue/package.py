@@ -21,6 +21,7 @@ from dsh_acp.seams.llm import Price
 from dsh_acp.text.encoding import Json, from_json
 
 FORMAT = 1  # of the copy; raise it when `export` changes
+RATES = ("input", "output", "cached", "write")
 EXPORT_TIMEOUT = 60  # seconds
 
 
@@ -32,6 +33,8 @@ class PackageTable:
         self._home = home
         self._models: list[Json] = []
         self._found: dict[str, Json | None] = {}
+        self._tiers_for = ("", 0)
+        self._tiers: list[tuple[int, Price | None]] = []
         self._loading = anyio.Lock()
         self.is_loaded = not provider_id or self._read()
 
@@ -56,17 +59,11 @@ class PackageTable:
         model = self.find(name)
         if not model or not model["periods"]:
             return None
-        date, clock = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(when)).split()
-        periods = model["periods"]
-        period = next((each for each in reversed(periods) if _applies(each, date, clock)), periods[0])
-
-        def rate(kind: str) -> float | None:
-            return next((price for above, price in reversed(period[kind]) if prompt_tokens > above), None)
-
-        plain, output, cached = rate("input"), rate("output"), rate("cached")
-        if plain is None or output is None:
-            return None
-        return Price(plain, output, plain if cached is None else cached, "USD", rate("write"))
+        minute = int(when) // 60
+        if self._tiers_for != (name, minute):  # a long session is priced all at once
+            self._tiers_for = (name, minute)
+            self._tiers = _tiers(model["periods"], minute * 60)
+        return next((price for above, price in self._tiers if prompt_tokens > above), None)
 
     def _folders(self) -> list[Path]:
         places = [Path(cache_from_source(__file__)).parent, self._home / "cache"]
@@ -111,6 +108,23 @@ async def _export(folders: list[Path]) -> None:
     for older in folder.parent.glob("prices-*"):
         if older != folder:
             shutil.rmtree(older, ignore_errors=True)
+
+
+def _tiers(periods: list[Json], when: int) -> list[tuple[int, Price | None]]:
+    """Return the prices that hold at a time, each with the size of prompt above which it does, the largest first."""
+    date, clock = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(when)).split()
+    period = next((each for each in reversed(periods) if _applies(each, date, clock)), periods[0])
+
+    def price_above(size: int) -> Price | None:
+        plain, output, cached, write = (
+            next((rate for above, rate in reversed(period[kind]) if size >= above), None) for kind in RATES
+        )
+        if plain is None or output is None:
+            return None
+        return Price(plain, output, plain if cached is None else cached, "USD", write)
+
+    sizes = {above for kind in RATES for above, _ in period[kind]}
+    return [(size, price_above(size)) for size in sorted(sizes, reverse=True)]
 
 
 def _applies(period: Json, date: str, clock: str) -> bool:
