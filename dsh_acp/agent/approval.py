@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dsh_acp.errors import ToolError
-from dsh_acp.seams.approval import Answer, Approval
+from dsh_acp.seams.approval import FOR_PROJECT, Answer, Approval
 from dsh_acp.session.events import ApprovalDecided, Grant
 
 from .agent import Agent
@@ -17,10 +17,13 @@ async def ask_approval(agent: Agent, approval: Approval, grant: Grant | None = N
     answer = await agent.ctx.serial(ASKING, (agent, approval)) or await agent.user.approve(approval)
     if answer.decision == "always" and not grant:
         answer = answer._replace(decision="rejected")  # it was not offered
-    decision, reason, face = answer
+    if (answer.offer, answer.decision) not in [(offer.id, offer.decision) for offer in approval.offers]:
+        answer = answer._replace(offer="")
+    decision, reason, face, offer = answer
     rule = grant if decision == "always" else None
-    agent.session.log(ApprovalDecided(id=approval.call_id, decision=decision, rule=rule, reason=reason, face=face))
-    if rule and agent.parent:
+    decided = ApprovalDecided(id=approval.call_id, decision=decision, rule=rule, reason=reason, face=face, offer=offer)
+    agent.session.log(decided)
+    if rule and agent.parent and offer != FOR_PROJECT:
         agent.root.session.log(ApprovalDecided(id=approval.call_id, decision=decision, rule=rule, agent=agent.id))
     if decision == "cancelled":
         agent.root.cancel()
@@ -28,12 +31,12 @@ async def ask_approval(agent: Agent, approval: Approval, grant: Grant | None = N
     return answer
 
 
-async def require_approval(agent: Agent, approval: Approval, grant: Grant | None = None) -> None:
-    """Return on a yes, and else raise the `ToolError` that tells the model why the call did not run."""
+async def require_approval(agent: Agent, approval: Approval, grant: Grant | None = None) -> Answer:
+    """Return a yes, and else raise the `ToolError` that tells the model why the call did not run."""
     answer = await ask_approval(agent, approval, grant)
     match answer.decision:
         case "once" | "always":
-            return
+            return answer
         case "cancelled":
             raise ToolError("TOOL_NOT_STARTED", "The user cancelled the turn, so this call did not run.")
         case "unattended":

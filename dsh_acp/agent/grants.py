@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import shlex
 
+from dsh_acp.seams.approval import FOR_PROJECT
 from dsh_acp.session.events import ApprovalDecided, Grant, GrantRevoked
 from dsh_acp.session.log import Event
 
 from .agent import Agent
+from .rules import READING
 
 
 class Grants:
@@ -18,26 +20,45 @@ class Grants:
         self.tools: set[str] = set()
         self.commands: set[tuple[str, ...]] = set()
         self.unconfined: set[tuple[str, ...]] = set()  # allowed in the knowledge that there is no sandbox
+        self.rules: set[str] = set()
 
     def apply(self, event: Event) -> None:
         match event.payload:
-            case ApprovalDecided(rule=rule) if rule:
+            case ApprovalDecided(rule=rule, offer=offer) if rule and offer != FOR_PROJECT:
                 self.edits |= rule.get("edits", False)
                 self.tools.update(rule.get("tools", ()))
                 self.commands.update(map(tuple, rule.get("commands", ())))
                 self.unconfined.update(map(tuple, rule.get("unconfined", ())))
+                self.rules.update(rule.get("rules", ()))
             case GrantRevoked(rule=rule):
                 self.edits &= not rule.get("edits", False)
                 self.tools.difference_update(rule.get("tools", ()))
                 self.commands.difference_update(map(tuple, rule.get("commands", ())))
                 self.unconfined.difference_update(map(tuple, rule.get("unconfined", ())))
+                self.rules.difference_update(rule.get("rules", ()))
 
     def by_name(self) -> dict[str, Grant]:
         """List each grant on its own, under a name in Markdown."""
         named = {"edits": Grant(edits=True)} if self.edits else {}
         for words in sorted(self.commands | self.unconfined):
-            named[f"`{shlex.join(words)}`"] = Grant(commands=[list(words)], unconfined=[list(words)])
+            named[f"`{shlex.join(words)}`"] = Grant(
+                commands=[list(words)] if words in self.commands else [],
+                unconfined=[list(words)] if words in self.unconfined else [],
+            )
+        for text in sorted(self.rules):
+            named["commands that only read" if text == READING else f"`{text}`"] = Grant(rules=[text])
         return named | {f"the tool `{tool}`": Grant(tools=[tool]) for tool in sorted(self.tools)}
+
+
+def rules_of(grant: Grant) -> list[str]:
+    """Spell a grant as permission rules."""
+    return [
+        *(["Edit"] if grant.get("edits") else []),
+        *(f"Bash({shlex.join(words)}:*)" for words in grant.get("commands", ())),
+        *(f"Unsandboxed({shlex.join(words)}:*)" for words in grant.get("unconfined", ())),
+        *(f"Tool({name})" for name in grant.get("tools", ())),
+        *grant.get("rules", ()),
+    ]
 
 
 def grants_of(agent: Agent) -> Grants:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import re
 import shlex
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from dsh_acp.errors import UsageError
@@ -15,7 +17,7 @@ from .tool_names import CLAUDE_TOOLS, our_names
 Verdict = Literal["deny", "ask", "allow"]
 VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")  # the first that has a matching rule decides
 MAX_RULE = 4000  # characters
-MAX_DEEP_WILDCARDS = 4  # `**` in one path
+MAX_ALTERNATIVES = 100  # that the lists in braces of one path make
 READING = "ReadOnlyCommands"  # the rule for all sandboxed commands that only read
 
 _SHELLS = ("bash", "shell", "shelltool", "run_shell_command")
@@ -57,16 +59,21 @@ class IdleRule(UsageError):
         super().__init__(f"The {verdict} rule `{text}` matches nothing, since {why}.")
 
 
+@lru_cache(maxsize=4096)  # stored rules are looked up at each call
 def parse_rule(text: str, verdict: Verdict) -> Rule:
     """Read one rule, or raise a `UsageError` that says what is wrong with it."""
     text = text.replace("\N{NO-BREAK SPACE}", " ").strip()
     rule = Rule(verdict, text)
     if len(text) > MAX_RULE or "\0" in text:
         raise UsageError(f"{text[:40]!r} cannot be a rule: one has at most {MAX_RULE:,} characters, and no NUL.")
+    if re.match(r"[\w-]+(\([^()]*\))?\s*,\s*([A-Z]|mcp__)[\w-]+(\(|,|$)", text):
+        raise UsageError(f"{text!r} is a list of rules. Give each on its own.")
     if wrapped := re.fullmatch(r"(?s)([\w*-]+)\s*\((.*)\)", text):
         return _with_specifier(rule, wrapped[1], wrapped[2].strip())
     if re.match(r"[\w-]+\(", text):
         raise IdleRule(verdict, text, "its parenthesis is not closed")
+    if (bare := re.sub(r"[ :]\*$", "", text)) != text and bare in CLAUDE_TOOLS:
+        raise IdleRule(verdict, text, f"a whole tool is written `{bare}`")
     if text in CLAUDE_TOOLS or text in ("bash", READING) or re.fullmatch(r"(?i)mcp__\S+", text):
         return _with_specifier(rule, text, "")
     rule = _for_command(rule, text)
@@ -154,8 +161,8 @@ def _checked_path(rule: Rule, pattern: str) -> str:
         raise IdleRule(rule.verdict, rule.text, "a path cannot be negated")
     if re.match(r"[A-Za-z]:[\\/]|\.\\", pattern):
         raise IdleRule(rule.verdict, rule.text, "its path is written as on Windows")
-    if len(re.findall(r"\*\*+", pattern)) > MAX_DEEP_WILDCARDS:
-        raise UsageError(f"{rule.text!r} cannot be a rule: a path has at most {MAX_DEEP_WILDCARDS} of `**`.")
+    if math.prod(each.count(",") + 1 for each in re.findall(r"\{[^{}]*\}", pattern)) > MAX_ALTERNATIVES:
+        raise UsageError(f"{rule.text!r} cannot be a rule: its braces make over {MAX_ALTERNATIVES} paths.")
     return pattern
 
 

@@ -9,7 +9,7 @@ from dsh_acp.errors import UsageError
 from dsh_acp.home import changing_json, read_json
 from dsh_acp.text.encoding import Json
 
-from .rules import VERDICTS, Verdict, parse_rule
+from .rules import VERDICTS, Rule, Verdict, parse_rule
 
 FILE = "permissions.json"
 
@@ -28,10 +28,10 @@ def store_rules(home: Path, verdict: Verdict, texts: Sequence[str], project: str
         section[verdict] = list(dict.fromkeys([*section.get(verdict, ()), *texts]))
 
 
-def remove_rule(home: Path, verdict: Verdict, text: str, project: str | None = None) -> None:
+def remove_rule(home: Path, rule: Rule, project: str | None = None) -> None:
     with changing_json(home / FILE) as stored:
         section = _section(_checked(stored, home), project)
-        section[verdict] = [each for each in section.get(verdict, ()) if each != text]
+        section[rule.verdict] = [text for text in section.get(rule.verdict, ()) if text.split() != rule.text.split()]
         if project and not any(section.values()):
             del stored["projects"][project]
 

@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from dsh_acp.kernel import Context, KernelError, Key, Registry, plugin
+from dsh_acp.mcp_servers import MCP_SERVERS
+from dsh_acp.seams.approval import Answer, Offer
 from dsh_acp.seams.documents import Change, Location
 from dsh_acp.seams.sandbox import Confinement
 from dsh_acp.session.events import Kind, ResultView
@@ -14,6 +16,7 @@ from dsh_acp.session.messages import Image
 from dsh_acp.text.encoding import Json, to_json
 
 from .parameters import Parameters
+from .rules import RULES
 
 if TYPE_CHECKING:
     from .agent import Agent
@@ -41,6 +44,8 @@ class Intent(NamedTuple):
     line: int | None = None
     quiet: bool = False  # the editor shows the call only if it fails
     patch: tuple[Change, ...] = ()  # in place of `change`: several files that change as one
+    host: str = ""  # the server that it fetches from, as `host:port`
+    offers: tuple[Offer, ...] = ()  # ways to say yes, of which the tool finds the chosen one in `call.answer`
 
     @property
     def changes(self) -> tuple[Change, ...]:
@@ -57,6 +62,10 @@ class Result(NamedTuple):
     view: ResultView | None = None  # for faces; logged
 
 
+def _anything(name: str) -> bool:
+    return True
+
+
 class Call:
     """Carries one use of a tool through the pipeline."""
 
@@ -70,6 +79,9 @@ class Call:
         self.arguments: Json = {}  # as the model wrote them
         self.intent = Intent(tool.name)
         self.confinement: Confinement | None = None  # set by a policy for what the call runs
+        self.may_read: Callable[[str], bool] = _anything  # set by a policy for the files that it meets on its way
+        self.may_fetch: Callable[[str], bool] = _anything  # and for the hosts that it is redirected to
+        self.answer: Answer | None = None  # the user's, if they were asked
         self.output = ""  # the end of what it has shown
 
     def show(self, output: str) -> None:
@@ -170,3 +182,6 @@ TOOLS = Key[Registry[Tool]]("tools", "The tools that the model may call.")
 @plugin()
 def apply(ctx: Context) -> None:
     ctx.provide(TOOLS, Registry("tool"))
+    # These outlive a restart of the rows that use them, so no deny rule is lost to one.
+    ctx.provide(RULES, Registry("set of permission rules"))
+    ctx.provide(MCP_SERVERS, Registry("MCP server"))

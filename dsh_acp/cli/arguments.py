@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+from functools import partial
 from pathlib import Path
 
 from dsh_acp.errors import UsageError
@@ -108,6 +109,10 @@ def _run_parser() -> argparse.ArgumentParser:
     parser.add_argument("task", metavar="TASK", nargs="?", help=argparse.SUPPRESS)
     parser.add_argument("--version", action="version", version=f"dsh {__version__}")
     parser.add_argument("--dump-config", action="store_true", help="print the composed rows, secrets masked, and exit")
+    rules = parser.add_argument_group("permission rules for this run, such as 'git status' or 'Edit(src/**)'")
+    for verdict, meaning in (("allow", "do not ask about this"), ("deny", "refuse this in every mode")):
+        check = partial(_rule, verdict)
+        rules.add_argument(f"--{verdict}", metavar="RULE", type=check, action="append", help=f"{meaning}; repeatable")
     turn = parser.add_argument_group("the chat, or one turn")
     which = turn.add_mutually_exclusive_group()
     which.add_argument("--session", metavar="ID", help="go on with a conversation; the start of its id is enough")
@@ -142,6 +147,15 @@ def split_command(arguments: list[str]) -> tuple[str | None, argparse.Namespace,
 
 def _path(text: str) -> Path:
     return Path(text).expanduser().absolute()
+
+
+def _rule(verdict: str, text: str) -> str:
+    from dsh_acp.agent.rules import parse_rule
+
+    try:
+        return parse_rule(text, verdict).text
+    except UsageError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _seconds(text: str) -> float:

@@ -21,7 +21,7 @@ from dsh_acp.host.attachment import Client
 from dsh_acp.host.sessions import Host
 from dsh_acp.host.setup import Setup
 from dsh_acp.kernel import Context, Next
-from dsh_acp.seams.approval import Answer, Approval, Question
+from dsh_acp.seams.approval import FOR_PROJECT, Answer, Approval, Question
 from dsh_acp.seams.llm import Reply, Usage
 from dsh_acp.seams.sandbox import SANDBOX, Confinement
 from dsh_acp.session.content import text_of
@@ -97,7 +97,8 @@ class Playback:
         recorded = self._recording.decisions.get(approval.call_id)
         if recorded is None or (recorded.decision == "always" and not approval.always):
             return Answer("once")  # the copy confines it either way
-        return Answer("rejected" if recorded.decision == "refused" else recorded.decision, recorded.reason)
+        offer = "" if recorded.offer == FOR_PROJECT else recorded.offer  # a replay stores no rule
+        return Answer("rejected" if recorded.decision == "refused" else recorded.decision, recorded.reason, offer=offer)
 
     async def ask(self, question: Question) -> None:
         return None

@@ -99,7 +99,8 @@ class AsyncDeepSeekHarness(Options):
             turn.update(params["update"])
 
     async def _approve(self, params: Json) -> Json:
-        turn, options = self._turns.get(params["sessionId"]), [option["optionId"] for option in params["options"]]
+        turn = self._turns.get(params["sessionId"])
+        options = [option["optionId"] for option in params["options"]]
         allowed = turn and "once" in options and await turn.approve(params["toolCall"])  # else it is a question
         return {"outcome": {"outcome": "selected", "optionId": "once" if allowed else options[-1]}}
 

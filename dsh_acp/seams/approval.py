@@ -9,6 +9,7 @@ from dsh_acp.text.diff import hunks, unified
 from dsh_acp.text.encoding import Json
 
 CONTEXT_LINES = 3
+FOR_PROJECT = "project"  # the id of the offer to allow something in all sessions of a project
 
 
 class Diff(NamedTuple):
@@ -48,6 +49,18 @@ class LaterEdit(NamedTuple):
     arguments: str  # JSON as the model wrote it
 
 
+class Offer(NamedTuple):
+    """Names one of the answers that the user can pick."""
+
+    id: str
+    label: str
+    decision: Decision = "once"
+
+    @property
+    def answer(self) -> Answer:
+        return Answer(self.decision, offer="" if self.id == self.decision else self.id)
+
+
 class Approval(NamedTuple):
     """Asks whether a call may run."""
 
@@ -61,6 +74,20 @@ class Approval(NamedTuple):
     always: str | None = None  # the label of a lasting answer, where there is a safe one
     more_diffs: tuple[Diff, ...] = ()  # of a patch's other files
     later_edits: tuple[LaterEdit, ...] = ()  # so that the user can review a change to several files as one
+    offers: tuple[Offer, ...] = ()  # more ways to say yes. One whose id is `once` stands for the plain yes
+
+    @property
+    def choices(self) -> list[Offer]:
+        """List all answers, from the plain yes to the no."""
+        lasting = [Offer("always", self.always, "always")] if self.always else []
+        offers = [Offer("once", "Allow"), *lasting, *self.offers, Offer("rejected", "Reject", "rejected")]
+        return list({offer.id: offer for offer in offers}.values())
+
+    @property
+    def by_key(self) -> dict[str, Offer]:
+        """Give each way to say yes a key on a keyboard. Past `y`, `a` and `p` they are digits."""
+        letters = {"once": "y", "always": "a", FOR_PROJECT: "p"}
+        return {letters.get(offer.id, str(number)): offer for number, offer in enumerate(self.choices[:-1], 1)}
 
     @property
     def diffs(self) -> tuple[Diff, ...]:
@@ -73,6 +100,7 @@ class Answer(NamedTuple):
     decision: Decision
     reason: str = ""  # for the model, with a no
     face: str = ""  # the host fills this in
+    offer: str = ""  # the id of one of the approval's `offers`, if that was picked
 
 
 class Question(NamedTuple):

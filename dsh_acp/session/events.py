@@ -153,6 +153,7 @@ class Grant(TypedDict, total=False):
     tools: list[str]
     commands: list[list[str]]
     unconfined: list[list[str]]
+    rules: list[str]  # anything else, as a permission rule
 
 
 class ApprovalDecided(Payload, type="approval/decision"):
@@ -163,6 +164,7 @@ class ApprovalDecided(Payload, type="approval/decision"):
     rule: Grant | None = None
     reason: str = ""
     face: str = ""
+    offer: str = ""  # which further way to say yes was picked: `project`, or the mode after a plan
     agent: str | None = None  # the subagent that asked, where its grant is copied to the main session
 
 

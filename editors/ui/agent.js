@@ -127,7 +127,7 @@ export class Agent extends EventTarget {
       diffs: toolCall._meta.dsh.diffs,
       later: toolCall._meta.dsh.later,
       changes: toolCall.content.filter((/** @type {Json} */ each) => each.type === "diff"),
-      always: options.find((/** @type {Json} */ option) => option.kind === "allow_always")?.name,
+      offers: options.filter((/** @type {Json} */ option) => option.kind.startsWith("allow")),
       answer: (optionId, reason) => respond({ outcome: { outcome: "selected", optionId }, _meta: { dsh: { reason } } }),
     }));
   }

@@ -97,12 +97,13 @@ export class Requests {
     const reason = h("input", { placeholder: "Say what to do instead", "aria-label": "Reason for rejecting" });
     const reject = () => approval.answer("rejected", reason.value.trim());
     reason.addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && reject());
+    const [plain, ...others] = approval.offers;
     fill(
       controls,
-      button("Allow", () => approval.answer("once"), { class: "primary", title: "Ctrl+Enter" }),
+      button(plain?.name ?? "Allow", () => approval.answer("once"), { class: "primary", title: "Ctrl+Enter" }),
       button("Reject", reject),
       reason,
-      approval.always && button(approval.always.replaceAll("`", ""), () => approval.answer("always")),
+      others.map(({ optionId, name }) => button(name.replaceAll("`", ""), () => approval.answer(optionId))),
     );
     const diffs = drawFiles(approval.callId, approval.diffs, this.#context);
     const repeated = !approval.diffs.length && approval.detail.includes(approval.title);

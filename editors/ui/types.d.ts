@@ -146,8 +146,9 @@ export interface Approval {
   changes: Change[];
   /** The edits of the same reply that dsh will ask about next. */
   later: { callId: string; path: string; diffs: Diff[] }[];
-  always: string | undefined;
-  answer(decision: "once" | "always" | "rejected", reason?: string): void;
+  /** The ways to say yes. The first is the plain one, `once`. */
+  offers: { optionId: string; name: string }[];
+  answer(optionId: string, reason?: string): void;
 }
 export interface Question {
   type: "question";

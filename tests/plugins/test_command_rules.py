@@ -4,14 +4,31 @@ import subprocess
 
 import pytest
 
+from dsh_acp.agent import rules
 from dsh_acp.errors import ToolError, UsageError
-from dsh_acp.plugins.guards.command_rules.allowing import allows, rules_to_offer
+from dsh_acp.plugins.guards.command_rules import allowing
 from dsh_acp.plugins.guards.command_rules.denying import denied_by
-from dsh_acp.plugins.guards.command_rules.spelling import parse_rule
+from dsh_acp.plugins.guards.command_rules.reading import only_reads
 from support.programs import need
 
 ALLOW = [("git", "status"), ("tail",), ("git", "fetch"), ("git", "rebase"), ("find",)]
 DENY = [("git", "push"), ("rm", "-rf"), ("curl",)]
+
+
+def uncovered(prefixes, text):
+    return allowing.uncovered([rules.Rule("allow", "", words) for words in prefixes], text)
+
+
+def allows(prefixes, text):
+    return uncovered(prefixes, text) == []
+
+
+def rules_to_offer(prefixes, text):
+    return allowing.rules_to_offer(uncovered(prefixes, text) or [])
+
+
+def parse_rule(text):
+    return rules.parse_rule(text, "deny").words
 
 
 @pytest.mark.parametrize(
@@ -67,6 +84,12 @@ def test_bash_runs_nothing_but_the_rule_for_any_allowed_text(tmp_path):
         ("uv run pytest -q", ["uv run pytest"]),
         ("npm run build", ["npm run build"]),
         ("./gradlew test", ["./gradlew test"]),
+        ("python3.12 -m pytest -q tests", ["python3.12 -m pytest"]),
+        (".venv/bin/python -m pip install rich", [".venv/bin/python -m pip install"]),
+        ("uv run python -m http.server 8000", ["uv run python -m http.server"]),
+        ("python app.py --port 1", ["python app.py"]),
+        ("python manage.py test app", ["python manage.py test"]),
+        ("git add -A", ["git add", "git commit"]),
     ],
 )
 def test_the_offer_is_each_new_program_with_its_subcommand(text, offer):
@@ -78,9 +101,11 @@ def test_the_offer_is_each_new_program_with_its_subcommand(text, offer):
 @pytest.mark.parametrize(
     "text",
     [
-        "git", "git -C x log", "bash x.sh", "/bin/sh -c ls", "python3.12 -m pytest", ".venv/bin/python x", "node x",
+        "git", "git -C x log", "bash x.sh", "/bin/sh -c ls", "python3.12 -c 1", ".venv/bin/python x", "node x",
         "sudo ls", "rm x", "RM x", "ls && rm x", "env ls", "xargs ls", "uv run python x", "uv run --with x y", "npx x",
         "git config a b", "ls > x", "ls $(id)", "awk 1", "docker run x", "printf -v PATH x", "jobs -x ls",
+        "python", "python -m timeit x", "python -m pip", "python -i a.py", "python /tmp/a.py", "python ../a.py",
+        "python manage.py shell", "node -e 1", "python -m IPython",
     ],
 )  # fmt: skip
 def test_no_offer_where_no_rule_is_safe(text):
@@ -153,11 +178,20 @@ def test_deny_rules_in_other_spellings(rule, denied, spared):
 
 
 def test_rules_that_match_nothing_are_named(dsh):
-    dsh.patch("- {id: permission, config: {deny: ['Read(.env)', WebFetch, CI=1 make, git tag], allow: ['Bash(*)']}}")
+    dsh.patch("- {id: permission, config: {deny: ['Read(!a)', CI=1 make, git tag], allow: ['Bash:*']}}")
     dsh.start().play()
-    assert [line.split("`")[1] for line in dsh.notices[0].split("\n")] == [
-        "Read(.env)",
-        "WebFetch",
-        "CI=1 make",
-        "Bash(*)",
-    ]
+    assert [line.split("`")[1] for line in dsh.notices[0].split("\n")] == ["Read(!a)", "CI=1 make", "Bash:*"]
+
+
+@pytest.mark.parametrize(
+    ("expected", "texts"),
+    [
+        (True, "ls -la|git --no-pager log -3|git branch -a|sed -n 1,9p a|find . -name x|curl -s localhost:8000/a"),
+        (False, "git branch x|git clean -n|git diff --output=x|git -c a=b log|sed -i s/a/b/ a|sed -n 1wx a|sort -o a"),
+        (False, "find . -delete|uniq a b|./ls|cd|rg --pre x|cat barred|grep --file=barred a|curl example.com|touch a"),
+        (False, "curl -X POST localhost|curl -o a localhost|curl -L localhost|curl localhost.example.com|git stash"),
+    ],
+)
+def test_commands_that_only_read(expected, texts):
+    for text in texts.split("|"):
+        assert only_reads(tuple(text.split()), lambda word: word != "barred") == expected, text

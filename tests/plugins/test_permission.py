@@ -53,7 +53,19 @@ def test_the_table_of_modes(dsh, tmp_path, mode, expected):
     assert fates(dsh.start(mode=mode).play(*inside, *outside, lifted)) == expected
 
 
-@pytest.mark.parametrize("name", [".git/hooks/x", ".GIT/config", "sub/.git", ".Dsh/skills/x.md", "door/x", "../home/x"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        ".git/hooks/x",
+        ".GIT/config",
+        "sub/.git",
+        ".Dsh/skills/x.md",
+        "door/x",
+        "../home/x",
+        ".mcp.json",
+        ".claude/settings.local.json",
+    ],
+)
 def test_protected_places_ask_even_after_always(dsh, name):
     (dsh.workspace / ".dsh").mkdir()
     (dsh.workspace / "door").symlink_to(".dsh")
@@ -109,7 +121,7 @@ def test_always_lasts_over_a_restart_but_not_into_another_session(dsh):
     talk.play(write("a.txt"), bash("git status"))
     dsh.stop()
     dsh.user.decision = "once"
-    moves = [bash("git status -s"), bash("git log"), bash("git status", sandbox_permissions="danger-full-access")]
+    moves = [bash("git status -s"), bash("git clean -n"), bash("git status", sandbox_permissions="danger-full-access")]
     assert fates(dsh.start(session=talk.id).play(write("b.txt"), *moves)) == "free free asked asked"
     assert fates(dsh.start().play(write("c.txt"), bash("git status"))) == "asked asked"
 

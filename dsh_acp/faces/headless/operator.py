@@ -8,6 +8,8 @@ from dsh_acp.seams.approval import Answer, Approval, Question
 from dsh_acp.wire.acp.screen import Screen
 from dsh_acp.wire.acp.updates import approval_content
 
+NEXT_LINE = "\n>"
+
 
 class Operator:
     """Reads answers from a terminal, one question at a time."""
@@ -18,13 +20,16 @@ class Operator:
         self._asking = anyio.Lock()
 
     async def approve(self, approval: Approval) -> Answer:
-        always = f", a: {approval.always}" if approval.always else ""
+        offers = approval.by_key
+        listed = "".join(f"\n  {key}: {offer.label}" for key, offer in offers.items() if offer.label != "Allow")
+        question = f"Allow {approval.title}? [y: yes, N: no, r: no, with a reason]{listed and listed + NEXT_LINE}"
         async with self._asking:
             self._screen.show_request(approval.call_id, approval_content(approval))
-            typed = await self._screen.ask(self._stdin, f"Allow {approval.title}? [y: yes, N: no{always}]")
-        if typed.lower() in ("y", "yes"):
-            return Answer("once")
-        return Answer("always" if typed.lower() in ("a", "always") else "rejected")
+            typed = await self._screen.ask(self._stdin, question)
+            key = {"yes": "y", "always": "a"}.get(typed.lower(), typed.lower())
+            if key == "r":
+                return Answer("rejected", await self._screen.ask(self._stdin, "What should it do instead?"))
+        return offers[key].answer if key in offers else Answer("rejected")
 
     async def ask(self, question: Question) -> str:
         options = {str(number): option for number, option in enumerate(question.options, 1)}

@@ -93,7 +93,7 @@ class Run:
             mode=options["mode"],
             model=options["model"],
             needs_key=True,
-            exclusive=bool(self._schema or options["max_cost"]),
+            exclusive=bool(self._schema or options["max_cost"] or options.get("allow") or options.get("deny")),
             prepare=self._prepare,
             worktree=options.get("worktree"),
         )
@@ -167,7 +167,9 @@ class Run:
             reason = (self._limit and self._limit.stopped) or ENDINGS[result.stop_reason]
             self._screen.line(f"dsh: {reason} Go on with --session {session_id}.", "yellow")
         for call in denied:
-            self._screen.line(f"dsh: Denied, as nobody could be asked: {call['title']}. See --mode.", "yellow")
+            self._screen.line(
+                f"dsh: Denied, as nobody could be asked: {call['title']}. See --allow and --mode.", "yellow"
+            )
         return STOPPED if stopped or denied else 0
 
     def _print_totals(self, session_id: str, usage: Json, cost: Cost) -> None:

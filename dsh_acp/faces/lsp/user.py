@@ -11,7 +11,6 @@ from lsprotocol.types import WINDOW_SHOW_MESSAGE_REQUEST, ErrorCodes, MessageTyp
 from pygls.exceptions import JsonRpcException
 
 from dsh_acp.seams.approval import Answer, Approval, Question
-from dsh_acp.session.events import Decision
 from dsh_acp.text.excerpts import fenced, first_line
 
 from .editor import Editor
@@ -36,9 +35,9 @@ class LspUser:
         if approval.more_diffs:
             diff = "\n".join(f"+++ {each.path}\n{each.unified()}" for each in approval.diffs)
         text = "\n\n".join(filter(None, [f"{approval.title}?", diff and fenced(diff, "diff"), approval.detail]))
-        options: dict[str | None, Decision] = {"Allow": "once", approval.always: "always", "Reject": "rejected"}
-        chosen = await self._choose(text, list(filter(None, options)))
-        return Answer(options[chosen] if chosen else "rejected")
+        answers = {offer.label: offer.answer for offer in approval.choices}
+        chosen = await self._choose(text, list(answers))
+        return answers[chosen] if chosen else Answer("rejected")
 
     async def ask(self, question: Question) -> str | None:
         if not question.options:  # LSP has no field for text

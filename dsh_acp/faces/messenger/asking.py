@@ -17,6 +17,7 @@ from .service import Button, Card, Place, Service
 
 MAX_PAGES = 5  # of one request
 TOO_LONG = "This is too long to show here, so it can be allowed only in the browser or an editor."
+EXPLAINED = "Reject, and say why"
 LAST_UPDATE_TIMEOUT = 3  # seconds
 
 
@@ -32,15 +33,15 @@ class ChatUser:
     async def approve(self, approval: Approval) -> Answer:
         diffs = [fenced(f"{diff.path}\n{diff.unified()}", "diff") for diff in approval.diffs]
         text = "\n\n".join(filter(None, [fenced(approval.title), *diffs, approval.detail]))
-        always = {approval.always.replace("`", ""): "always"} if approval.always else {}
-        choices = {"Allow": "once", **always, "Reject": "rejected"}
+        answers = {offer.label.replace("`", ""): offer.answer for offer in approval.choices}
         if len(text) > MAX_PAGES * self._service.max_text:
             text = f"{fenced(approval.title[:200])}\n\n{TOO_LONG}"
-            choices = {"Reject": "rejected"}
-        match await self._ask(f"**Allow this?**\n{text}", choices, takes_words=False):
-            case "once" | "always" | "rejected" as decision:
-                return Answer(decision)
-        return Answer("unattended")
+            answers = {"Reject": Answer("rejected")}
+        choices = {label: label for label in (*answers, EXPLAINED)}
+        chosen = await self._ask(f"**Allow this?**\n{text}", choices, takes_words=False)
+        if chosen == EXPLAINED:
+            return Answer("rejected", await self.ask(Question(approval.call_id, "What should it do instead?")) or "")
+        return answers[chosen] if chosen else Answer("unattended")
 
     async def ask(self, question: Question) -> str | None:
         choices = {option: option for option in question.options}

@@ -35,6 +35,7 @@ async def run_chat(ctx: Context, config: ChatConfig) -> int:
         mode=options["mode"],
         model=options["model"],
         needs_key=True,
+        exclusive=bool(options.get("allow") or options.get("deny")),  # another process would not know the rules
         worktree=options.get("worktree"),
     )
     session_id = await chosen_session(ctx[HOST], options)

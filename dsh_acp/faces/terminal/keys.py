@@ -8,7 +8,7 @@ from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from dsh_acp.seams.approval import Answer, Approval
+from dsh_acp.seams.approval import Answer
 from dsh_acp.text.excerpts import harmless
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ def bind_keys(chat: Chat) -> KeyBindings:
     buffer = chat.buffer
     empty = Condition(lambda: not buffer.text)
     deciding = Condition(lambda: chat.user.takes_keys) & ~is_searching
-    lasting = Condition(lambda: isinstance(chat.user.request, Approval) and bool(chat.user.request.always))
 
     @keys.add("enter", filter=~is_searching)
     def send(event: KeyPressEvent) -> None:
@@ -85,9 +84,13 @@ def bind_keys(chat: Chat) -> KeyBindings:
     def give_reason(event: KeyPressEvent) -> None:
         chat.user.wants_text = True
 
-    keys.add("y", filter=deciding)(lambda event: chat.user.settle(Answer("once")))
+    def bind_yes(key: str) -> None:
+        offered = Condition(lambda: chat.user.offered(key) is not None)
+        keys.add(key, filter=deciding & offered)(lambda event: chat.user.settle(chat.user.offered(key) or ""))
+
+    for key in "yap23456789":
+        bind_yes(key)
     keys.add("n", filter=deciding)(lambda event: chat.user.settle(Answer("rejected")))
-    keys.add("a", filter=deciding & lasting)(lambda event: chat.user.settle(Answer("always")))
     return keys
 
 

@@ -67,6 +67,11 @@ class TerminalUser:
         self.wants_text = False
         self._answered.set()
 
+    def offered(self, key: str) -> Answer | None:
+        """Return the yes that a key stands for in the open request."""
+        offer = self.request.by_key.get(key) if isinstance(self.request, Approval) else None
+        return offer.answer if offer else None
+
     def take_text(self, text: str) -> None:
         self.settle(Answer("rejected", text) if isinstance(self.request, Approval) else text)
 
@@ -94,8 +99,9 @@ class TerminalUser:
         parts: StyleAndTextTuples = [("class:ask", "Allow?")]
         for key, meaning in keys.items():
             parts += [("class:key", f"  {key}"), ("", f" {meaning}")]
-        if self.request.always:
-            parts += [("class:key", "\n        a"), ("", f" {harmless(self.request.always)}")]
+        for key, offer in self.request.by_key.items():
+            if offer.label != "Allow":
+                parts += [("class:key", f"\n        {key}"), ("", f" {harmless(offer.label)}")]
         return parts
 
     async def _wait(self, request: Approval | Question) -> Answer | str:

@@ -62,6 +62,22 @@ def test_an_approval_shows_the_diff_rings_and_takes_one_key(desk, chat, keys, re
     assert result in last_message(desk)
 
 
+def test_keys_allow_for_the_project_and_pick_the_mode_after_a_plan(desk, chat):
+    desk.server.script = [WRITE]
+    terminal = chat()
+    terminal.type("Go\r")
+    terminal.wait_for("p Allow edits in the workspace for this project")
+    terminal.answer("p")
+    terminal.wait_for("Done.")
+    assert '"Edit"' in (desk.home / "permissions.json").read_text()
+    desk.server.script = [call("exit_plan_mode", plan="Do it.")]
+    planning = chat("--mode", "plan")
+    planning.type("Go\r")
+    planning.answer("2")
+    planning.wait_for("Done.")
+    assert b"the mode is now workspace-write" in desk.server.last.raw
+
+
 def test_typing_never_answers_a_request(desk, chat):
     hold = threading.Event()
     desk.server.script = [lambda request: hold.wait(20) and WRITE]

@@ -73,6 +73,15 @@ def test_an_edit_is_shown_and_a_no_carries_its_reason(desk, tab):
     assert (desk.workspace / "a.txt").read_text() == "alpha\n"
 
 
+def test_an_answer_lasts_for_the_project_until_it_is_removed(desk, tab):
+    desk.server.script = [WRITE]
+    tab.send("Go.")
+    tab.button("Allow edits in the workspace for this project").click()
+    expect(tab.thread).to_contain_text("Done.")
+    tab.send("/permissions remove Edit")
+    expect(tab.thread).to_contain_text("This project had it.")
+
+
 def test_output_is_live_and_stop_ends_the_command(desk, tab):
     desk.server.script = [bash("echo first-$((1 + 1)); sleep 60")]
     tab.send("Go.")

@@ -112,7 +112,8 @@ class Query:
         """The text of a file, unless a read of it would ask."""
         with suppress(ToolError):
             place = await self._documents.locate(self._workspace, path)
-            if self._workspace.contains(place.real) and not any(map(has_secret_name, place)):
+            is_open = self._call.may_read(place.real) and not any(map(has_secret_name, place))
+            if is_open and self._workspace.contains(place.real):
                 string = (await read_document(self._call.agent, self._documents, place)).text
                 return None if string is None else Text(string.replace("\r", " "))
         return None

@@ -80,7 +80,7 @@ class SecondLook:
 
     async def _find(self, glob: str, query: Query | None, *, with_ignored: bool = False) -> str:
         if query is None:
-            engine = Engine(self._call.ctx, self._place.real, with_ignored=with_ignored)
+            engine = Engine(self._call, self._place.real, with_ignored=with_ignored)
             files, _ = await engine.files(glob, None, MAX_NAMED)
             return self._named(files)
         search = Grep(self._call, self._place, query, is_folder=self._is_folder, with_ignored=with_ignored)

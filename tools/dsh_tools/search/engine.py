@@ -11,8 +11,8 @@ from contextlib import aclosing
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from dsh_acp.agent.tools import Call
 from dsh_acp.errors import ToolError
-from dsh_acp.kernel import Context
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.subprocess import SUBPROCESS
 from dsh_acp.text.encoding import Json
@@ -53,8 +53,9 @@ class Line(NamedTuple):
 class Engine:
     """Searches under one real folder. Paths start there."""
 
-    def __init__(self, ctx: Context, folder: str, *, with_ignored: bool = False) -> None:
-        self._ctx = ctx
+    def __init__(self, call: Call, folder: str, *, with_ignored: bool = False) -> None:
+        self._ctx = call.ctx
+        self._may_read = call.may_read
         self._folder = folder
         self._with_ignored = with_ignored
 
@@ -72,7 +73,7 @@ class Engine:
             *names, rest = (rest + data).split(b"\0")
             paths = list(filter(wanted.matches, (os.fsdecode(name).removeprefix("./") for name in names)))
             if query:  # even a count would tell what they hold
-                paths = [path for path in paths if not has_secret_name(f"{self._folder}/{path}")]
+                paths = [path for path in paths if self._may_search(f"{self._folder}/{path}")]
             total += len(paths)
             found[:] = sorted(found + paths)[:limit]
 
@@ -123,6 +124,9 @@ class Engine:
             options = [*options, "--with-filename", *query.options(), "--", *paths]
             await self._run(options, {**request, **query._asdict(), "files": paths}, output.extend)
         return output
+
+    def _may_search(self, path: str) -> bool:
+        return not has_secret_name(path) and self._may_read(path)
 
     async def _in_repository(self) -> bool:
         for folder in (PurePosixPath(self._folder), *PurePosixPath(self._folder).parents):

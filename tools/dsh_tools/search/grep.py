@@ -32,7 +32,7 @@ class Grep:
         self._query = query
         self._is_folder = is_folder
         self._folder = place.real if is_folder else posixpath.dirname(place.real)
-        self._engine = Engine(call.ctx, self._folder, with_ignored=with_ignored)
+        self._engine = Engine(call, self._folder, with_ignored=with_ignored)
         self._files: list[str] = []  # the first of those that match and may be shown
         self._total = 0  # how many files match
 

@@ -40,7 +40,7 @@ async def glob(
         if await _kind(call, place) != "directory":
             raise ToolError("FS_NOT_A_FOLDER", f"{place.path} is not a folder. Give the folder to search as path.")
         wanted = _from_folder(call, place, _split(pattern)[1])
-        files, total = await Engine(call.ctx, place.real).files(wanted, None, MAX_FILES)
+        files, total = await Engine(call, place.real).files(wanted, None, MAX_FILES)
     if not files:
         return "No files match." + await SecondLook(call, place, wanted, None, is_folder=True).notes()
     more = [f"[{total - len(files):,} more files. Narrow the pattern or the path.]"] if total > len(files) else []

@@ -2,7 +2,7 @@
 
 from dataclasses import field
 
-from dsh_acp.agent.tools import TOOLS, Intent, tool
+from dsh_acp.agent.tools import TOOLS, Call, Intent, tool
 from dsh_acp.kernel import Config, Context, plugin
 from dsh_acp.text.excerpts import fenced, first_line
 
@@ -14,14 +14,16 @@ class WebConfig(Config):
 @plugin(inject=[TOOLS], config=WebConfig)
 def apply(ctx: Context, config: WebConfig) -> None:
     @tool(kind="fetch", concurrent=True)
-    async def web_fetch(url: str) -> str:
+    async def web_fetch(call: Call, url: str) -> str:
         """Fetch a public http(s) URL. HTML comes as Markdown."""
         from .fetching import fetch
 
-        return await fetch(url.strip(), {host.lower() for host in config.allow_private})
+        return await fetch(url.strip(), {host.lower() for host in config.allow_private}, call.may_fetch)
 
     @web_fetch.intent
     async def _(url: str) -> Intent:
-        return Intent(first_line(f"Fetch {url}"), detail=fenced(url))
+        from .fetching import host_of
+
+        return Intent(first_line(f"Fetch {url}"), detail=fenced(url), host=host_of(url.strip()))
 
     ctx[TOOLS].register(web_fetch)

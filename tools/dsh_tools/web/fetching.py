@@ -6,6 +6,7 @@ import ipaddress
 import re
 import socket
 import zlib
+from collections.abc import Callable
 
 import anyio
 
@@ -20,7 +21,18 @@ HEADERS = {"user-agent": USER_AGENT, "accept": "text/markdown, text/html, */*", 
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
-async def fetch(address: str, private: set[str]) -> str:
+def host_of(address: str | httpx.URL) -> str:
+    """Return the `host:port` that rules judge, as the request will read it, or nothing for a broken URL."""
+    try:
+        url = httpx.URL(address)
+        host = url.raw_host.decode().lower().rstrip(".")
+    except (httpx.InvalidURL, UnicodeError):
+        return ""
+    port = url.port or (443 if url.scheme == "https" else 80)
+    return host and (f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+
+
+async def fetch(address: str, private: set[str], may_fetch: Callable[[str], bool]) -> str:
     try:
         url = httpx.URL(address)
         with anyio.fail_after(DEADLINE):
@@ -29,6 +41,9 @@ async def fetch(address: str, private: set[str]) -> str:
                 if not response.has_redirect_location:
                     return await _page(url, response, body)
                 url = url.join(response.headers["location"])
+                if not may_fetch(host_of(url)):
+                    advice = "which the user's rules do not allow unasked. Fetch that URL if you need it"
+                    raise ToolError("WEB_REFUSED", f"{address} redirects to {url}, {advice}.")
     except UsageError as error:
         raise ToolError("WEB_FAILED", f"Cannot fetch {address}. Tell the user: {error}") from None
     except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError, zlib.error) as error:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import itertools
 import re
+import shlex
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from dsh_acp.agent.rules import Rule
+
 from . import programs
-from .syntax import Words, parse, program_of, source, walk, words_of
+from .syntax import Words, fits, parse, program_of, source, walk, words_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -24,18 +27,25 @@ _SHAPES = {
 }
 
 
-def allows(rules: Collection[Words], text: str) -> bool:
-    parts = _plain_parts(text) if rules else []
-    return bool(parts) and all(_covered(rules, part) for part in parts)
+def uncovered(rules: Collection[Rule], text: str) -> list[Words] | None:
+    """Return the commands of a chain that no rule covers, or None if the text is too intricate for rules."""
+    if any(rule.command and rule.command in ("*", text.strip()) for rule in rules):
+        return []
+    parts = plain_parts(text)
+    return [part for part in parts if not any(_covers(rule, part) for rule in rules)] if parts else None
 
 
-def rules_to_offer(rules: Collection[Words], text: str) -> list[Words]:
-    """What `rules` lack to cover a command. Nothing if any part has no safe rule."""
-    wanted = [_safe_rule(part) for part in _plain_parts(text) if not _covered(rules, part)]
-    return list(dict.fromkeys(wanted)) if all(wanted) else []
+def rules_to_offer(parts: list[Words]) -> list[Words]:
+    """Return the rules that would cover these commands, or nothing if one of them has no safe rule."""
+    wanted = [_safe_rule(part) for part in parts]
+    if not all(wanted):
+        return []
+    if any(rule in programs.COMMITTING for rule in wanted):
+        wanted += programs.COMMITTING
+    return list(dict.fromkeys(wanted))
 
 
-def _plain_parts(text: str) -> list[Words]:
+def plain_parts(text: str) -> list[Words]:
     """The commands of a chain, if it has literal words only, and no redirection to a file."""
     root = parse(text)
     if root.has_error or not text.replace("\n", "").replace("\t", "").isprintable():
@@ -59,11 +69,15 @@ def _is_plain(node: Node, data: bytes) -> bool:
     return node.type in (*_CHAINS, *_GROUPS, *_TOKENS) and all(re.fullmatch(rb"\s*(\s\\\n\s*)?", gap) for gap in gaps)
 
 
-def _covered(rules: Collection[Words], words: Words) -> bool:
-    return any(words[: len(rule)] == rule and not _smuggles(words, len(rule)) for rule in rules)
+def _covers(rule: Rule, words: Words) -> bool:
+    if rule.words:
+        return words[: len(rule.words)] == rule.words and not smuggles(words, len(rule.words))
+    if "*" not in rule.command:
+        return rule.command == shlex.join(words)
+    return fits(" ".join(words), rule.command) and not smuggles(words, 1)
 
 
-def _smuggles(words: Words, start: int) -> bool:
+def smuggles(words: Words, start: int) -> bool:
     """Whether an option from `start` on makes the command do more than its rule says."""
     program = program_of(words[0])
     letters = programs.SHORT_SMUGGLING.get(" ".join((program, *words[1:2]))) or programs.SHORT_SMUGGLING.get(program)
@@ -75,8 +89,10 @@ def _safe_rule(words: Words) -> Words:
     """A program and its subcommand, or nothing."""
     program = program_of(words[0])
     family = re.sub(r"(?<=[a-z])-?[\d.]+[a-z]?$", "", program)
+    if family in ("python", "node") and re.fullmatch(r"[\w./+-]+", words[0]):
+        return _script_rule(words)
     barred = programs.SHELLS | programs.WRAPPERS | programs.INTERPRETERS | programs.UNSAFE
-    if {program, family} & barred or not re.fullmatch(r"[\w./+-]+", words[0]) or _smuggles(words, 1):
+    if {program, family} & barred or not re.fullmatch(r"[\w./+-]+", words[0]) or smuggles(words, 1):
         return ()
     if family in programs.SIMPLE:
         return words[:1]
@@ -86,3 +102,22 @@ def _safe_rule(words: Words) -> Words:
         inner = _safe_rule(words[2:]) if words[2:] and not words[2].startswith("-") else ()
         return (*words[:2], *inner) if inner and family not in ("docker", "podman", "kubectl") else ()
     return () if family in programs.SUITES and words[1] in programs.OPEN_ENDED else words[:2]
+
+
+def _script_rule(words: Words) -> Words:
+    """An interpreter with one script or module is as narrow as any other program."""
+    if smuggles(words, 1):
+        return ()
+    match words[1:]:
+        case ("-m", module, *rest) if re.fullmatch(r"\w[\w.]*", module):
+            if module.partition(".")[0].lower() in programs.MODULES_THAT_RUN_CODE:
+                return ()
+            if module in ("http.server", "unittest", "uvicorn", "venv"):
+                return words[:3]
+            inner = _safe_rule((module, *rest))
+            return (*words[:2], *inner) if inner else ()
+        case (script, *rest) if re.fullmatch(r"(\./)?\w[\w/-]*\.(py|[cm]?[jt]s)", script):
+            if script.endswith("manage.py"):  # Django's has subcommands, of which one is a shell
+                return words[:3] if rest and re.fullmatch(r"(?!(db)?shell)\w+", rest[0]) else ()
+            return words[:2]
+    return ()

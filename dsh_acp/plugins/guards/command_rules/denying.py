@@ -5,11 +5,10 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Collection, Iterator
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from . import programs
-from .syntax import Words, check_nesting, parse, program_of, source, unquote, walk, words_of
+from .syntax import Words, check_nesting, fits, parse, program_of, source, unquote, walk, words_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -24,6 +23,23 @@ _SUBCOMMANDS_THAT_LAUNCH = programs.RUNNERS | programs.OPEN_ENDED
 def denied_by(rules: Collection[Words], text: str) -> Words | None:
     found = (rule for words in _commands(text, 0) for rule in rules if _matches(rule, words))
     return next(found, None) if rules else None
+
+
+def has_shape(pattern: str, text: str) -> bool:
+    """Say whether a pattern such as `curl * | sh` fits a part of the text, whatever the spaces are."""
+
+    def tidy(command: str) -> str:
+        return re.sub(r" ?([|&;<>]) ?", r"\1", " ".join(command.split()))
+
+    return fits(tidy(text), f"*{tidy(pattern)}*")
+
+
+def files_read_by(text: str) -> list[str]:
+    """List the words that `cat` and its like are given, and the files that a command gets as its input."""
+    shown = (words[1:] for words in _commands(text, 0) if program_of(words[0]) in programs.SHOW_FILES)
+    operands = [word for words in shown for word in words if word and not word.startswith("-")]
+    redirects = [node for node in walk(parse(text)) if node.type == "file_redirect" and source(node).startswith("<")]
+    return operands + [unquote(node.children[-1]) for node in redirects]
 
 
 def _commands(text: str, depth: int) -> Iterator[Words]:
@@ -110,7 +126,7 @@ def _starts(words: Words) -> range:
 
 def _matches(rule: Words, words: Words) -> bool:
     """The rule's options may come anywhere and in any order, and other options may come between its other words."""
-    if not _fits(program_of(words[0]), program_of(rule[0])):
+    if not fits(program_of(words[0]), program_of(rule[0])):
         return False
     wanted = [word for word in rule[1:] if not word.startswith("-")]
     skipping = False  # after a lone `*`, which stands for any words
@@ -119,7 +135,7 @@ def _matches(rule: Words, words: Words) -> bool:
             skipping = True
             del wanted[0]
         is_option = word.startswith(("-", "+")) or (before.startswith("-") and "=" not in before)  # or its value
-        if wanted and _fits(word, wanted[0]):
+        if wanted and fits(word, wanted[0]):
             skipping = False
             del wanted[0]
         elif wanted and not (is_option or skipping):
@@ -127,12 +143,7 @@ def _matches(rule: Words, words: Words) -> bool:
     if wanted:
         return False
     given = _options(words)
-    return all(any(_fits(option, pattern) for option in given) for pattern in _options(rule))
-
-
-def _fits(word: str, pattern: str) -> bool:
-    """Only `*` is special in a rule."""
-    return fnmatchcase(word, re.sub(r"[?\[]", r"[\g<0>]", pattern)) if "*" in pattern else word == pattern
+    return all(any(fits(option, pattern) for option in given) for pattern in _options(rule))
 
 
 def _options(words: Words) -> set[str]:

@@ -34,6 +34,19 @@ SUITES = _names(
 SIMPLE = _names(
     "cd pwd ls cat head tail wc grep rg echo which stat file du diff cut tr nl jq mkdir pytest mypy pyright tsc eslint"
 )
+# After `python -m`, these run the code or the script that their arguments give.
+MODULES_THAT_RUN_CODE = _names("timeit pdb code runpy cprofile profile trace asyncio idlelib doctest pickle coverage")
+# One answer covers both.
+COMMITTING = (("git", "add"), ("git", "commit"))
+# These show the text of the files that they are given.
+SHOW_FILES = _names(
+    "cat tac head tail less more nl grep egrep rg sed awk cut sort uniq diff jq base64 xxd od strings cp source ."
+)
+# These change nothing, whatever their arguments are, but for the options of SMUGGLING.
+READERS = _names("ls cat tac head tail nl wc grep egrep rg find stat file du df diff cmp cut sort jq realpath readlink")
+READ_NO_FILES = _names("pwd echo true false sleep which uname whoami id basename dirname tr")
+GIT_READERS = _names("status diff log show blame grep ls-files ls-tree rev-parse rev-list describe shortlog merge-base")
+GIT_LISTING_FLAGS = _names("-a -r -v -vv -l --all --list --show-current")
 # As the subcommand of a suite, these run the program or the script that follows.
 RUNNERS = _names("run run-script exec x dlx")
 # These subcommands run any command, now or later.
@@ -41,7 +54,7 @@ OPEN_ENDED = _names("config alias bisect submodule filter-branch difftool merget
 
 # Options with which a harmless command runs a second one, or writes a file that it names.
 SMUGGLING = (
-    r"--?(exec|execdir|ok|okdir|toolexec|delete|fprint\w*)"
+    r"--?(exec|execdir|ok|okdir|toolexec|delete|fprint\w*|fls)"
     r"|--(exe|upload-p\w*|receive-p\w*|output|open-f[\w-]*|extcmd|pre|hostname-bin|eval|config|template"
     r"|to-command|checkpoint-action|(use-)?compress-program|rsh|script-shell|node-options)"
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -65,6 +66,11 @@ def words_of(command: Node) -> Words:
 def program_of(word: str) -> str:
     """In lower case, since macOS runs `git` for `Git`."""
     return word.rpartition("/")[2].lower()
+
+
+def fits(text: str, pattern: str) -> bool:
+    """Only `*` is special in a rule."""
+    return fnmatchcase(text, re.sub(r"[?\[]", r"[\g<0>]", pattern)) if "*" in pattern else text == pattern
 
 
 def _escaped(match: re.Match[str]) -> str:

@@ -15,6 +15,7 @@ from dsh_acp.wire.jsonrpc import NOT_FOUND, Peer, RpcError
 from dsh_acp.wire.params import capability
 
 FILE_TIMEOUT = 60  # seconds for an editor to serve or save a file
+OPTION_KINDS = {"once": "allow_once", "always": "allow_always", "rejected": "reject_once"}
 
 
 class EditorBuffers:
@@ -66,18 +67,21 @@ class EditorUser:
             "locations": [{"path": path} for path in approval.paths],
             "rawInput": approval.arguments,
         }
-        if capability(self._capabilities, "_meta", "dsh", "view"):
+        options = [(offer.id, offer.label, OPTION_KINDS[offer.decision]) for offer in approval.choices]
+        if capability(self._capabilities, "_meta", "dsh", "view"):  # it has a field for the reason
             from .view import approval_as_json
 
             call["_meta"] = {"dsh": approval_as_json(approval)}
-        options = [("once", "Allow", "allow_once"), ("rejected", "Reject", "reject_once")]
-        if approval.always:
-            options.insert(1, ("always", approval.always, "allow_always"))
+        elif capability(self._capabilities, "elicitation", "form"):
+            options.append(("explained", "Reject, and say why", "reject_once"))
+        yeses = {offer.id: offer.answer for offer in approval.choices if offer.decision != "rejected"}
         match await self._choose(call, options):
             case {"outcome": {"outcome": "cancelled"}}:
                 return Answer("cancelled")
-            case {"outcome": {"outcome": "selected", "optionId": "once" | "always" as decision}}:
-                return Answer(decision)
+            case {"outcome": {"outcome": "selected", "optionId": str(chosen)}} if chosen in yeses:
+                return yeses[chosen]
+            case {"outcome": {"outcome": "selected", "optionId": "explained"}}:
+                return Answer("rejected", await self._elicit(Question(approval.call_id, "What should it do instead?")))
             case {"_meta": {"dsh": {"reason": str(reason)}}}:
                 return Answer("rejected", reason)
         return Answer("rejected")

@@ -1,0 +1,206 @@
+"""Finds the reasons to ask about a call, each with the lasting answer that would settle it."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+import shlex
+from typing import NamedTuple
+
+from dsh_acp.agent.events import FREE_TO_READ
+from dsh_acp.agent.rules import READING
+from dsh_acp.agent.tools import Call, Execution
+from dsh_acp.errors import Unreachable
+from dsh_acp.home import HOME, WORKTREES
+from dsh_acp.kernel import Context
+from dsh_acp.seams.documents import Location, io_error, is_under
+from dsh_acp.seams.fs import FS
+from dsh_acp.seams.sandbox import SANDBOX, Confinement
+from dsh_acp.session.events import Grant
+from dsh_acp.text.excerpts import fenced
+from dsh_acp.workspace.secret_files import HEAD, has_secret_name, starts_private_key
+
+from ..command_rules import allowing
+from ..command_rules.reading import only_reads
+from ..command_rules.syntax import Words
+from .paths import is_safe_to_offer
+from .rulebook import Rulebook
+
+PROTECTED = {".git", ".dsh"}  # what is written there runs later, outside any sandbox
+PROTECTED_FILES = r"(.*/)?(\.mcp\.json|\.claude/(settings[^/]*\.json|hooks/.*))"  # here, or by another agent
+
+
+class Need(NamedTuple):
+    """Gives one reason to ask."""
+
+    why: str = ""  # where the request does not make it plain
+    subject: str = ""  # what "always" would allow, in words, where it is safe to offer
+    grant: Grant | None = None
+
+
+class Needs:
+    """Judges a call by its intent. It also chooses the sandbox of what the call runs."""
+
+    def __init__(self, ctx: Context, call: Call, rules: Rulebook) -> None:
+        self._ctx = ctx
+        self._call = call
+        self._rules = rules
+        self._mode = call.agent.mode
+        self._workspace = call.agent.workspace
+
+    async def find(self) -> list[Need]:
+        call = self._call
+        intent = call.intent
+        needs: list[Need | None] = [Need() if call.tool.ask == "always" else None]
+        if asking := self._rules.against(call, "ask"):
+            needs.append(Need(f"Your rule {as_code(asking.text)} asks for this."))
+        call.confinement = None
+        if self._mode.confined:
+            needs += [await self._to_read(location) for location in intent.reads]
+            for change in intent.changes:
+                if (need := self._to_change(change.before.location)) not in needs:
+                    needs.append(need)
+            if intent.runs:
+                needs.append(await self._to_run(intent.runs))
+            if has_hidden_effects(call):
+                needs.append(self._to_use())
+        return [need for need in needs if need is not None]
+
+    async def _to_read(self, location: Location) -> Need | None:
+        if self._call.agent.ctx.bail(FREE_TO_READ, location.real):
+            return None
+        patterns = self._rules.allowing_read(location.real)
+        outside = f"This reads {as_code(location.real)}, outside the workspace."
+        is_inside = self._workspace.contains(location.real)
+        if not is_inside and self._is_in_home(location):
+            return Need(outside)
+        is_folder, is_secret = await self._inspect(location)
+        if is_secret and not any(map(has_secret_name, patterns)):  # only a rule that names a secret covers one
+            secret = f"{as_code(location.real)} may hold secrets, which would be sent to the model."
+            return Need(secret if is_inside else f"{outside} {secret}")
+        if is_inside or patterns:
+            return None
+        return self._outside(outside, location.real if is_folder else posixpath.dirname(location.real), writing=False)
+
+    async def _inspect(self, location: Location) -> tuple[bool, bool]:
+        """Say whether this is a folder, and whether it may hold secrets."""
+        fs = self._ctx[FS]
+        named = any(map(has_secret_name, location))
+        try:
+            found = await fs.stat(location.real)
+            if found and found.kind == "directory":
+                return True, False  # a virtual environment may be called `.env`
+            if found and found.kind == "file" and not named:
+                return False, starts_private_key(await fs.read(location.real, 0, HEAD))
+        except Unreachable as error:  # it may be back by the time that the tool reads
+            raise io_error(location.path, error) from None
+        except OSError:
+            pass  # the tool meets the same error, and explains it
+        return False, named
+
+    def _to_change(self, location: Location) -> Need | None:
+        is_inside = self._workspace.contains(location.real)
+        outside = f"This changes {as_code(location.real)}, outside the workspace."
+        paths = [self._workspace.shorten(path).casefold() for path in location]
+        is_listed = any(PROTECTED & set(path.split("/")) or re.fullmatch(PROTECTED_FILES, path) for path in paths)
+        if is_listed or self._is_in_home(location):
+            protected = f"{as_code(location.real)} is protected: what is written there may run later."
+            return Need(protected if is_inside else f"{outside} {protected}")
+        if self._rules.allows_change(location.real):
+            return None
+        if not is_inside:
+            return self._outside(outside, posixpath.dirname(location.real), writing=True)
+        if self._mode.edits == "free" or self._rules.allows_tool(self._call):
+            return None
+        return Need("", "edits in the workspace", {"edits": True})
+
+    def _is_in_home(self, location: Location) -> bool:
+        home = os.path.realpath(self._ctx[HOME])
+        return is_under(location.real.casefold(), home.casefold()) and not is_under(
+            location.real, f"{home}/{WORKTREES}"
+        )
+
+    def _outside(self, why: str, folder: str, *, writing: bool) -> Need:
+        if not is_safe_to_offer(folder, writing=writing):
+            return Need(why)
+        subject, rule = ("edits", "Edit") if writing else ("reading", "Read")
+        return Need(why, f"{subject} in `{folder}`", {"rules": [f"{rule}(/{folder}/**)"]})
+
+    async def _to_run(self, runs: Execution) -> Need | None:
+        call = self._call
+        if runs.unconfined:
+            return Need("This would run **outside the sandbox**, with all your rights.")
+        sandbox = call.agent.ctx.get(SANDBOX)
+        if sandbox and await sandbox.backend():
+            call.confinement = Confinement(self._workspace.real_roots, read_only=self._mode.edits == "refused")
+            if self._mode.commands == "free" or self._rules.allows_tool(call):
+                return None
+            return self._to_run_in_sandbox(runs.text, call.confinement) if runs.language == "bash" else Need()
+        why = "There is **no sandbox** here, so this would run with all your rights."
+        if runs.language != "bash" or self._mode.edits == "refused":
+            return Need(why)
+        left = allowing.uncovered([rule for rule in self._rules.of("allow") if rule.unconfined], runs.text)
+        if left == []:
+            return None
+        if not (offer := allowing.rules_to_offer(left or [])):
+            return Need(why)
+        return Need(why, _listed(offer), Grant(unconfined=[list(words) for words in offer]))
+
+    def _to_run_in_sandbox(self, command: str, confinement: Confinement) -> Need | None:
+        rules = self._rules.of("allow")
+        if (left := allowing.uncovered(rules, command)) is None:
+            return Need()
+        reading = [words for words in left if only_reads(words, self._is_open_to_commands)]
+        others = [words for words in left if words not in reading]
+        if any(rule.reading for rule in rules):
+            if reading and reading == allowing.plain_parts(command):  # so that a mistake in our lists writes nothing
+                self._call.confinement = confinement._replace(read_only=True)
+            reading = []
+        if not (reading or others):
+            return None
+        offer = allowing.rules_to_offer(others)
+        if others and not offer:
+            return Need()
+        grant = Grant(commands=[list(words) for words in offer]) if offer else Grant()
+        if not reading:
+            return Need("", _listed(offer), grant)
+        subject = " and ".join(filter(None, [_listed(offer), "commands that only read"]))
+        return Need("", subject, {**grant, "rules": [READING]})
+
+    def _is_open_to_commands(self, word: str) -> bool:
+        """Say whether the tool `read` would not ask for the file that a word may name."""
+        location = self._rules.locate(word)
+        is_inside = any(is_under(location.path, root) for root in self._workspace.roots)
+        is_free = is_inside or self._workspace.contains(location.real) or self._rules.allowing_read(location.real)
+        return bool(is_free) and not has_secret_name(word)
+
+    def _to_use(self) -> Need | None:
+        """A rule for a tool holds whatever its arguments are, which is too wide to offer for one that executes."""
+        call = self._call
+        host = call.intent.host
+        if self._rules.allows_tool(call) or self._rules.verdict_on_host(host) == "allow":
+            return None
+        if name := host.removesuffix(":443").removesuffix(":80"):
+            is_plain = name.replace(".", "").replace("-", "").replace(":", "", 1).isalnum()
+            return Need("", f"fetching from {name}", {"rules": [f"WebFetch(domain:{name})"]}) if is_plain else Need()
+        if call.tool.kind != "other" or self._mode.edits == "refused":
+            return Need()
+        return Need("", call.tool.name, {"tools": [call.tool.name]})
+
+
+def has_hidden_effects(call: Call) -> bool:
+    return not (call.tool.ask == "never" or call.tool.read_only or call.intent.changes or call.intent.runs)
+
+
+def _listed(commands: list[Words]) -> str:
+    return ", ".join(f"`{shlex.join(words)}`" for words in commands)
+
+
+def visible(text: str) -> str:
+    """Escape control characters, which could hide a part of what is approved."""
+    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)
+
+
+def as_code(text: str) -> str:
+    return f"`{visible(text)}`" if "`" not in text and "\n" not in text else f"\n{fenced(visible(text))}\n"

@@ -1,0 +1,142 @@
+"""Refuses what the rules or the mode forbid, and asks the user about the rest where it must."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NoReturn, cast
+
+from dsh_acp.agent.approval import NO_OTHER_ROUTE, log_refusal, require_approval
+from dsh_acp.agent.rules import Rule
+from dsh_acp.agent.tools import TOOLS, Call
+from dsh_acp.errors import DshError, ToolError, UsageError
+from dsh_acp.seams.approval import FOR_PROJECT, Approval, Diff, LaterEdit, Offer
+from dsh_acp.seams.fs import FS
+from dsh_acp.session.events import AssistantMessage, Grant
+from dsh_acp.text.excerpts import fenced
+from dsh_acp.workspace.project import find_root
+
+from .needs import Need, Needs, as_code, has_hidden_effects, visible
+from .rulebook import Rulebook
+from .sources import Sources
+
+
+async def refuse_if_forbidden(sources: Sources, call: Call) -> Rulebook:
+    rules = await _rulebook(sources, call)
+    if rule := rules.against(call, "deny"):
+        _refuse(call, f"The user's rules forbid `{rule.text}`. {NO_OTHER_ROUTE} Tell the user if it is needed.")
+    mode = call.agent.mode
+    runs = call.intent.runs
+    edits = call.intent.changes or (has_hidden_effects(call) and call.tool.kind in ("edit", "delete", "move"))
+    if mode.edits == "refused" and (edits or (runs and runs.unconfined)):
+        way_out = "Present your plan with exit_plan_mode" if mode.id == "plan" else "Say what you would change"
+        _refuse(call, f"Nothing may be changed in {mode.id} mode. {NO_OTHER_ROUTE} {way_out}.")
+    return rules
+
+
+async def ask_if_needed(sources: Sources, call: Call) -> None:
+    """Return only if the call may run, and set the bounds within which it does."""
+    approved: set[str] = set()
+    while True:  # the mode, the rules or the sandbox may change while the user thinks
+        rules = await refuse_if_forbidden(sources, call)
+        needs = await Needs(sources.ctx, call, rules).find()
+        if all(need.why in approved for need in needs):
+            break
+        await _ask_user(sources, call, needs)
+        approved.update(need.why for need in needs)
+    named = {location.real for location in call.intent.reads}
+    by_host_alone = call.agent.mode.confined and not approved and not rules.allows_tool(call)
+    onward = ("allow",) if by_host_alone else ("allow", None)
+    call.may_read = lambda real: real in named or not rules.hides(real)
+    call.may_fetch = lambda host: host == call.intent.host or rules.verdict_on_host(host) in onward
+
+
+async def matches(rule: Rule, call: Call) -> bool:
+    """Say whether a rule covers any part of a call, as a deny rule would."""
+    return (await _rulebook_of([rule._replace(verdict="deny")], call)).against(call, "deny") is not None
+
+
+async def _rulebook(sources: Sources, call: Call) -> Rulebook:
+    agent = call.agent
+    try:
+        places = await sources.of(agent)
+    except UsageError as error:  # a deny rule may be among those that cannot be read
+        _refuse(call, f"The user's rules cannot be read. Tell the user: {error}")
+    changes_nothing = agent.mode.edits == "refused"
+    rules = [
+        rule
+        for source in places
+        for rule in source.rules
+        if not (changes_nothing and source.from_answers and rule.verdict == "allow" and rule.tools)
+    ]
+    return await _rulebook_of(rules, call)
+
+
+async def _rulebook_of(rules: list[Rule], call: Call) -> Rulebook:
+    workspace = call.agent.workspace
+    root = workspace.real_roots[0]
+    if any("/" in rule.reads + rule.edits for rule in rules) and (fs := call.agent.ctx.get(FS)):
+        root = await find_root(fs, root)
+    return Rulebook(rules, workspace, root)
+
+
+async def _ask_user(sources: Sources, call: Call, needs: list[Need]) -> None:
+    """Return only on a yes."""
+    approval = _approval(call, needs)
+    if grant := _joint_grant(needs):
+        subject = " and ".join(dict.fromkeys(need.subject for need in needs))
+        for_project = Offer(FOR_PROJECT, f"Allow {subject} for this project", "always")
+        approval = approval._replace(always=f"Allow {subject} for this session", offers=(for_project, *approval.offers))
+    call.answer = await require_approval(call.agent, approval, grant)
+    if grant and call.answer.offer == FOR_PROJECT:
+        try:
+            await sources.allow_for_project(call.agent, grant)
+        except DshError as error:
+            call.agent.notify(f"Your answer holds for this call alone. {error}", "warning")
+
+
+def _joint_grant(needs: list[Need]) -> Grant | None:
+    """Return what would settle all the needs from now on, if each has a lasting answer."""
+    joint: dict[str, Any] = {}
+    for need in needs:
+        if need.grant is None:
+            return None
+        for key, value in need.grant.items():
+            known = joint.get(key, [])
+            joint[key] = [*known, *(each for each in value if each not in known)] if isinstance(value, list) else value
+    return cast(Grant, joint)
+
+
+def _approval(call: Call, needs: list[Need]) -> Approval:
+    intent = call.intent
+    diffs = [Diff(change.before.location.path, change.before.text, change.after or "") for change in intent.changes]
+    deleted = [change.before.location.path for change in intent.changes if change.after is None]
+    deletions = [f"This deletes {as_code(call.agent.workspace.shorten(path))}." for path in deleted]
+    code = fenced(visible(intent.runs.text), intent.runs.language) if intent.runs else ""
+    return Approval(
+        call.id,
+        intent.title,
+        call.tool.kind,
+        call.arguments,
+        paths=(*(location.path for location in intent.reads), *(diff.path for diff in diffs)),
+        diff=diffs[0] if diffs else None,
+        detail="\n\n".join(filter(None, [code, *(need.why for need in needs), *deletions, intent.detail])),
+        more_diffs=tuple(diffs[1:]),
+        later_edits=tuple(_later_edits(call)) if diffs else (),
+        offers=intent.offers,
+    )
+
+
+def _later_edits(call: Call) -> Iterator[LaterEdit]:
+    payloads = (event.payload for event in reversed(call.agent.session.events))
+    wanted = next((each.calls for each in payloads if isinstance(each, AssistantMessage)), ())
+    tools = call.agent.ctx[TOOLS]
+    is_later = False
+    for each in wanted:
+        if is_later and (tool := tools.find(each["name"])) and tool.kind == "edit":
+            yield LaterEdit(each["id"], each["arguments"])
+        is_later = is_later or each["id"] == call.id
+
+
+def _refuse(call: Call, message: str) -> NoReturn:
+    log_refusal(call.agent, call.id)
+    raise ToolError("PERMISSION_DENIED", message)
