@@ -3,6 +3,7 @@ import json
 import pytest
 
 from dsh_acp import UsageError
+from dsh_acp.plugins.guards.hooks.definitions import HookSet
 from dsh_acp.testing import call
 
 WRITE = call("write", file_path="a.txt", content="$(touch x)")
@@ -70,3 +71,127 @@ def test_a_stop_hook_knows_that_it_has_kept_the_turn_going(dsh):
 def test_a_bad_matcher_stops_the_start(dsh):
     with pytest.raises(UsageError, match="row hooks: the matcher"):
         hooked(dsh, "PreToolUse", "true", "write(")
+
+
+def claudes(dsh, mode="workspace-write", **events):
+    """Each event has a command, or a matcher and a command, or those and more fields."""
+    config = {"dialect": "claude"}
+    for event, given in events.items():
+        matcher, command, *more = ("", given) if isinstance(given, str) else given
+        config[event] = [{"matcher": matcher, "hooks": [{"type": "command", "command": command, **dict(*more)}]}]
+    dsh.patch(json.dumps([{"id": "hooks", "config": config}]))
+    return dsh.start(mode=mode)
+
+
+def seen(dsh):
+    return [json.loads(line) for line in (dsh.workspace / "seen").read_text().splitlines()]
+
+
+def test_claude_codes_hook_gets_its_names(dsh):
+    talk = claudes(dsh, PreToolUse="cat >> seen", PostToolUse="cat >> seen", PostToolUseFailure="cat >> seen")
+    talk.play(call("bash", command="echo hi", timeoutMs=9000), call("grep", pattern="x", include="*.py"))
+    talk.play(call("bash", command="exit 7"))
+    before, after, search, _, _, failure = seen(dsh)
+    assert (before["tool_name"], before["permission_mode"]) == ("Bash", "acceptEdits")
+    assert before["tool_input"] == {"command": "echo hi", "timeout": 9000}
+    assert after["tool_response"]["stdout"].startswith("hi")
+    assert (search["tool_name"], search["tool_input"]["glob"]) == ("Grep", "*.py")
+    assert failure["hook_event_name"] == "PostToolUseFailure" and failure["error"].startswith("Exit code 7")
+
+
+@pytest.mark.parametrize(
+    ("matcher", "fires"),
+    [("Write", True), ("Edit, Write", True), ("^Wr", True), ("rit.", True), ("*", True), ("rit", False)],
+)
+def test_claude_codes_matchers(dsh, matcher, fires):
+    claudes(dsh, PreToolUse=(matcher, "exit 2")).play(WRITE)
+    assert (dsh.workspace / "a.txt").exists() != fires
+
+
+def test_a_guard_on_edits_sees_each_file_of_a_patch(dsh):
+    dsh.model.info = dsh.model.info._replace(name="gpt-5")
+    talk = claudes(dsh, PreToolUse=("Edit|Write", "! grep -q b.txt || exit 2"))
+    patch = "*** Begin Patch\n*** Add File: a.txt\n+a\n*** Add File: b.txt\n+b\n*** End Patch"
+    assert "HOOK_BLOCKED" in talk.play(call("apply_patch", input=patch)).results[0]
+    assert list(dsh.workspace.iterdir()) == []
+
+
+def test_a_condition_narrows_a_hook(dsh):
+    talk = claudes(dsh, PreToolUse=("Bash", "exit 2", {"if": "Bash(git push *)"}))
+    turn = talk.play(call("bash", command="echo git"), call("bash", command="true && X=1 git push origin"))
+    assert ["HOOK_BLOCKED" in result for result in turn.results] == [False, True]
+
+
+@pytest.mark.parametrize("start", [claudes, lambda dsh, PreToolUse: hooked(dsh, "PreToolUse", PreToolUse)])
+def test_continue_false_ends_the_turn_and_the_call_does_not_run(dsh, start):
+    talk = start(dsh, PreToolUse="""echo '{"continue": false, "stopReason": "frozen"}'""")
+    talk.play(WRITE, WRITE)
+    assert len(dsh.model.requests) == 1 and not (dsh.workspace / "a.txt").exists() and "frozen" in dsh.notices[-1]
+    assert talk.play().text == "Done."
+
+
+def test_rewritten_input_runs_in_place_of_the_original_and_is_checked_again(dsh):
+    talk = claudes(dsh, PreToolUse=says(updatedInput={"file_path": "b.txt", "content": "other"}))
+    talk.play(WRITE)
+    assert {path.name: path.read_text() for path in dsh.workspace.iterdir()} == {"b.txt": "other"}
+    dsh.stop()
+    dsh.user.decision = "rejected"
+    turn = claudes(dsh, PreToolUse=says(updatedInput={"file_path": "../out.txt", "content": ""})).play(WRITE)
+    assert "outside the workspace" in turn.approvals[0].detail and not (dsh.workspace.parent / "out.txt").exists()
+
+
+def test_an_allow_saves_a_question_but_not_one_that_is_always_asked(dsh):
+    talk = claudes(dsh, "ask", PreToolUse=says(permissionDecision="allow"))
+    assert talk.play(WRITE).approvals == [] and (dsh.workspace / "a.txt").exists()
+    assert len(talk.play(call("write", file_path=".git/config", content="")).approvals) == 1
+
+
+def test_a_hook_can_answer_a_request_for_approval(dsh):
+    talk = claudes(dsh, "ask", PermissionRequest=says(decision={"behavior": "deny", "message": "not today"}))
+    turn = talk.play(WRITE)
+    assert turn.approvals == [] and "not today" in turn.results[0]
+
+
+def test_the_events_of_a_sessions_life_come_in_order(dsh):
+    events = ["SessionStart", "UserPromptSubmit", "SubagentStart", "SubagentStop", "Stop", "SessionEnd"]
+    talk = claudes(dsh, **dict.fromkeys(events, "cat >> seen; echo from-the-hook"))
+    assert not (dsh.workspace / "seen").exists()
+    talk.play(call("subagent", prompt="Look"))
+    dsh.run(lambda: dsh.host.close(talk.id))
+    assert [each["hook_event_name"] for each in seen(dsh)] == events
+    assert sum("from-the-hook" in each.text for each in dsh.model.requests[0].messages) == 2
+
+
+def test_hooks_hear_of_a_summary(dsh):
+    talk = claudes(dsh, PreCompact=("manual", "cat >> seen"), PostCompact="cat >> seen")
+    talk.play(WRITE)
+    talk.prompt("/compact the tests")
+    talk.play()
+    assert [(each["hook_event_name"], each["trigger"]) for each in seen(dsh)] == [
+        ("PreCompact", "manual"),
+        ("PostCompact", "manual"),
+    ]
+
+
+def test_arguments_go_to_a_program_without_a_shell(dsh):
+    claudes(dsh, Stop=("", "touch", {"args": ["${CLAUDE_PROJECT_DIR}/$(a b)"]})).play()
+    assert (dsh.workspace / "$(a b)").exists()
+
+
+def test_what_dsh_lacks_is_named_and_stops_no_start(dsh):
+    handlers = [{"type": "prompt", "prompt": "Safe?"}, {"command": "exit 2", "colour": "red"}]
+    config = {"PreToolUse": [{"hooks": handlers}], "TeammateIdle": [{"hooks": [{"command": "true"}]}]}
+    dsh.patch(json.dumps([{"id": "hooks", "config": config}]))
+    assert "HOOK_BLOCKED" in dsh.start(mode="workspace-write").play(WRITE).results[0]
+    assert all(name in dsh.notices[0] for name in ("type prompt", "`colour`", "TeammateIdle"))
+
+
+@pytest.mark.parametrize(("matcher", "command"), [("Bash", "true"), ("", """grep -q '"Bash"'"""), ("^Ba", "true")])
+def test_a_released_hook_that_looks_like_claude_codes_is_warned_of(dsh, matcher, command):
+    hooked(dsh, "PreToolUse", command, matcher)
+    assert "dialect: claude" in dsh.notices[0]
+
+
+def test_each_dialect_has_its_own_time_limit():
+    events = {"Stop": [{"hooks": [{"command": "true"}]}]}
+    assert [HookSet(events, is_claudes=each).hooks[0].timeout for each in (False, True)] == [60, 600]
