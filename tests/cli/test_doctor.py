@@ -52,3 +52,21 @@ def test_a_broken_patch(desk):
     desk.patch("- id: tool-fz")
     status, found = doctor(desk)
     assert status == 2 and "Did you mean tool-fs?" in found["config"] and "editor" in found
+
+
+def test_each_file_that_is_not_used_is_named_with_the_cause(desk):
+    unused = {
+        "CLAUDE.md": ("a", "gives way to AGENTS.md"),
+        ".claude/commands/a.md": ("a", "same name"),
+        ".claude/commands/b.txt": ("b", "this kind of file"),
+        ".claude/agents/c.md": ("---\ntools: Reed\n---\nc", "no tool `Reed`"),
+        ".claude/skills/d/SKILL.md": ("---\nname: d", "no second line"),
+        ".cursor/rules/e.mdc": ("e", "only if you mention it"),
+    }
+    for name, text in ({"AGENTS.md": "a", ".dsh/commands/a.md": "a"} | {k: v[0] for k, v in unused.items()}).items():
+        desk.file(name, text)
+    lines = [
+        line.split(maxsplit=3) for line in desk.run("doctor").stdout.splitlines() if line.startswith("warn  files")
+    ]
+    named = {name.rstrip(":"): why for _, _, name, why in lines}
+    assert named.keys() == unused.keys() and all(why in named[name] for name, (_, why) in unused.items())

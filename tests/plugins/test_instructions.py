@@ -104,3 +104,40 @@ def test_another_folder_can_stand_in_for_the_project(dsh):
     assert told(dsh) == ["trusted AGENTS.md", "trusted sub/AGENTS.md"]
     everything = "".join(message.text for message in dsh.model.requests[-1].messages)
     assert "- trusted: A skill" in everything and "changed" not in everything
+
+
+def test_imports_stay_inside_the_project_and_out_of_code(dsh):
+    main = "See @docs/a.md, @../out.md, @link.md, @.env, `@docs/code.md` and @types/node."
+    files = {"CLAUDE.md": main, "docs/a.md": "a @b.md", "docs/b.md": "b @../CLAUDE.md", "CLAUDE.local.md": "local"}
+    for name, text in (files | {"docs/code.md": "code", "../out.md": "private", ".env": "private"}).items():
+        dsh.file(name, text)
+    (dsh.workspace / "link.md").symlink_to("../out.md")
+    dsh.start().play()
+    assert sorted(told(dsh)) == sorted(files.values())
+    assert all(any(name in notice for notice in dsh.notices) for name in ("out.md", "link.md", ".env"))
+
+
+@pytest.mark.parametrize(
+    ("name", "head"),
+    [
+        (".cursor/rules/ts.mdc", "globs: *.{ts,tsx}, lib/**\nalwaysApply: false"),
+        (".cursor/rules/web/ts.mdc", 'description:\nglobs: ["src/**/*.ts"]'),
+        (".claude/rules/ts.md", "paths:\n  - src/**/*.ts"),
+    ],
+)
+def test_a_rule_waits_for_a_file_that_it_is_about(dsh, name, head):
+    dsh.file(name, f"---\n{head}\n---\nthe rule")
+    talk = dsh.start()
+    talk.play(call("read", file_path=dsh.file("src/a.py", "")))
+    assert told(dsh) == []
+    talk.play(call("read", file_path=dsh.file("src/a.ts", "")))
+    assert told(dsh) == ["the rule"]
+
+
+def test_a_cursor_rule_applies_always_on_request_or_by_hand(dsh):
+    heads = {"always": "alwaysApply: true", "asked": "description: On releases", "manual": "alwaysApply: false"}
+    for name, head in heads.items():
+        dsh.file(f".cursor/rules/{name}.mdc", f"---\n{head}\n---\n{name}")
+    dsh.start().play()
+    text = "\n".join(each.text for each in dsh.model.requests[0].messages)
+    assert told(dsh) == ["always"] and "asked.mdc: On releases" in text and "manual" not in text

@@ -159,3 +159,36 @@ def test_a_loaded_skill_outlasts_pruning_and_summaries(dsh):
         chat.prompt(prompt)
         chat.play()
         assert str(dsh.model.requests[-1].messages).count("Never rename the ledger.") == 1
+
+
+def sent(dsh, prompt):
+    dsh.start().prompt(prompt)
+    return next(each.text for each in dsh.model.requests[-1].messages if not each.topic)
+
+
+@pytest.mark.parametrize("folder", [".dsh", ".claude", "../home", "../user/.claude"])
+def test_a_command_is_a_prompt_with_arguments(dsh, folder):
+    dsh.file(
+        f"{folder}/commands/Fix Issue.md", "\ufeff---\r\nargument-hint: [n] [why]\r\n---\r\nFix $0: $ARGUMENTS\r\n"
+    )
+    assert sent(dsh, "/fix-issue 42 now") == "Fix 42: 42 now" and listed(dsh) == []
+
+
+@pytest.mark.parametrize("typed", ["/git:commit", "/commit"])
+def test_a_command_in_a_folder_has_two_names(dsh, typed):
+    dsh.file(".claude/commands/git/commit.md", "Commit.")
+    assert sent(dsh, f"{typed} all") == "Commit.\n\nall"
+
+
+def test_a_command_replaces_a_shipped_prompt_but_not_undo_or_a_skill(dsh):
+    for name in ("review", "undo", "notes"):
+        dsh.file(f".claude/commands/{name}.md", f"Our {name}.")
+    dsh.file(".claude/skills/notes/SKILL.md", SKILL)
+    assert (sent(dsh, "/review"), sent(dsh, "/skill-undo")) == ("Our review.", "Our undo.")
+    assert "The café body." in sent(dsh, "/notes")
+
+
+def test_a_command_runs_nothing_by_itself_and_names_its_idle_hooks(dsh):
+    dsh.file(".claude/commands/a.md", "---\nhooks:\n  Stop: []\n---\nSee !`touch ran`")
+    assert "Run those first" in sent(dsh, "/a") and not (dsh.workspace / "ran").exists()
+    assert "do not run" in dsh.notices[0]

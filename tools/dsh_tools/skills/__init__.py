@@ -89,6 +89,8 @@ def _command(name: str, skill: Skill) -> Command:
 
 
 def _shown(skill: Skill, agent: Agent, arguments: str | None = None) -> str:
+    if "hooks" in skill.ignored:
+        agent.notify(f"The hooks in {skill.path} do not run. Move them to .claude/settings.json.", "warning")
     body, unplaced = fill_in(skill, agent, arguments)
     if re.search(r"(?<!\S)!`[^`\n]+`", skill.body):
         body += f"\n\n{INLINE_COMMANDS}"
