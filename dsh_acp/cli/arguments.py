@@ -16,6 +16,8 @@ COMMANDS = {
     "login": "pick a provider, store its key, and pick a model",
     "models": "list the models, with their windows and prices",
     "usage": "show tokens and cost by day, model and project",
+    "import": "copy your MCP servers, rules and hooks from other agents",
+    "trust": "show the settings of this project, and let them apply",
     "doctor": "check the set-up, and say how to mend it",
     "setup": "configure zed, nvim or vscode",
     "sessions": "list, show, search, export, fork, verify, copy or delete conversations",

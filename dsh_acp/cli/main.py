@@ -26,6 +26,7 @@ from .arguments import parse_run, parse_web, split_command
 INTERRUPTED = 130
 # These commands get the running profile. The others get its description.
 BOOTED = {"login", "models", "sessions", "tasks", "usage"}
+MODULES = {"import": "importing"}  # where the command's name is a keyword of Python
 
 
 def main() -> NoReturn:
@@ -86,7 +87,7 @@ def _dump_config(profile: Profile, stdout: int) -> int:
 
 
 async def _run_command(command: str, profile: Profile, arguments: list[str]) -> int:
-    run = importlib.import_module(f"dsh_acp.cli.{command}").run
+    run = importlib.import_module(f"dsh_acp.cli.{MODULES.get(command, command)}").run
     if command not in BOOTED:
         return int(await run(profile, arguments))
     async with boot(profile) as ctx:

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 
+from dsh_acp.errors import UsageError
 from dsh_acp.kernel import Context
+from dsh_acp.profiles.loader import LOADER
 from dsh_acp.seams.fs import FS
 from dsh_acp.workspace.project import SURVEY, Project, Survey, find_root
 
+from .importing import Plan
 from .model_trial import Finding
 
 # What is looked for, with the reason to give if no row speaks of it.
@@ -28,6 +32,7 @@ IN_PROJECT = {
         ".cursorrules",
         ".claude/rules/**/*.md",
         ".cursor/rules/**/*.mdc",
+        ".cursor/rules/**/*.md",
     ),
     "the row project is off": (
         ".dsh/cordis.patch.yml",
@@ -50,6 +55,12 @@ IN_PROJECT = {
         ".clinerules",
     ),
     "dsh does not read this kind of file": (
+        ".dsh/commands/**/*.*",
+        ".dsh/agents/**/*.*",
+        ".claude/commands/**/*.*",
+        ".claude/agents/**/*.*",
+        ".claude/rules/**/*.*",
+        ".cursor/rules/**/*.*",
         ".claude/output-styles/*.md",
         ".cursor/commands/*.md",
         ".cursor/agents/*.md",
@@ -61,6 +72,7 @@ IN_PROJECT = {
         "opencode.jsonc",
     ),
 }
+NOT_FOR_AGENTS = ("readme.md", ".gitkeep", ".gitignore", ".ds_store")
 
 
 async def survey_files(ctx: Context) -> AsyncIterator[Finding]:
@@ -71,8 +83,11 @@ async def survey_files(ctx: Context) -> AsyncIterator[Finding]:
     await ctx.parallel(SURVEY, survey)
     for why, patterns in IN_PROJECT.items():
         for path in (path for pattern in patterns for path in Path(root).glob(pattern)):
-            if str(path) not in survey.files and path.name.lower() != "readme.md":
+            if str(path) not in survey.files and path.name.lower() not in NOT_FOR_AGENTS and not path.is_dir():
                 survey.add(str(path), f"It is not used: {why}.")
+    with suppress(UsageError):  # the row that reads dsh's own file has named it
+        for path in Plan(ctx[LOADER].profile).sources:
+            survey.add(str(path), "Some of its servers, rules or hooks are not used. `dsh import` adds them.")
     if used := sum(1 for problems in survey.files.values() if not problems):
         yield Finding("ok", "files", f"Instructions, skills, commands, agents and settings in full use: {used}")
     for name, problems in sorted(survey.files.items()):

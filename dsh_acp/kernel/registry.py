@@ -59,6 +59,7 @@ class Registry(Service, Generic[T]):
         scope = self.ctx.scope
         outer = self._entries.get(None, {})
         if scope and (shared := scope.shared):
-            outer = {name: entry for name, entry in outer.items() if entry[1].fiber.label not in shared.hidden}
-            outer |= self._entries.get(shared, {})
+            if shared.hidden:
+                outer = {name: entry for name, entry in outer.items() if entry[1].fiber.label not in shared.hidden}
+            outer = outer | self._entries.get(shared, {})
         return {**outer, **self._entries.get(scope, {})}

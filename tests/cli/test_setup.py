@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_acp.cli.editors import configured, jsonc
+from dsh_acp.cli.editors import configured
+from dsh_acp.text import jsonc
 from dsh_acp.version import __version__
 from support.programs import DSH
 

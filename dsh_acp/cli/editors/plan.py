@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.home import write_private
-
-from . import jsonc
+from dsh_acp.text import jsonc
 
 LARGEST = 8 * 2**20  # bytes of a settings file
 

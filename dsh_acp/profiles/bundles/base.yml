@@ -54,6 +54,7 @@
     - {id: repetition-reminder, name: dsh_acp.plugins.context.repetition}
     - {id: agent-instructions, name: dsh_acp.plugins.context.instructions}
     - {id: hooks, name: dsh_acp.plugins.guards.hooks}
+    - {id: project, name: dsh_acp.plugins.project}
     - {id: undo, name: dsh_acp.plugins.commands.undo}
     - {id: land, name: dsh_acp.plugins.commands.land}
     - {id: basic-commands, name: dsh_acp.plugins.commands.basic}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,20 @@ def load(text: str) -> Json:
     value = from_json(strict) if strict.strip() else {}
     if not isinstance(value, dict):
         raise ValueError("it must hold one object, in { }")
+    return value
+
+
+def load_settings(text: str) -> Json:
+    """As `load`, but refuse a repeated key, since the second would drop the rules or hooks of the first."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise ValueError(f"it has the key {key!r} twice")
+        return {}
+
+    value = load(text)
+    json.loads(_strict(text).strip() or "{}", object_pairs_hook=without_repeats)
     return value
 
 

@@ -1,0 +1,107 @@
+"""`dsh import`: copies the user's own MCP servers, permission rules and hooks from other agents."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from dsh_acp.agent.stored_rules import store_rules, stored_rules
+from dsh_acp.cli.confirming import add_yes, confirm
+from dsh_acp.errors import UsageError
+from dsh_acp.home import changing_json, read_json
+from dsh_acp.mcp_servers import describe_server, store_server, stored_servers
+from dsh_acp.plugins.guards.hooks import FILE as HOOKS
+from dsh_acp.plugins.guards.hooks.definitions import Hook, HookSet
+from dsh_acp.plugins.project.showing import describe_hook, listed
+from dsh_acp.profiles.profile import Profile
+from dsh_acp.text.encoding import Json
+
+from .agents import find_all
+from .found import Found
+
+AGENTS = "Claude Code, Codex, Cursor, VS Code and opencode"
+
+
+class Plan:
+    """Lists what is not in dsh yet. What the user has already is never replaced."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._home = home = profile.home
+        row = next((row.config for row in profile.compose() if row.id == "mcp"), {})
+        self._servers = stored_servers(home) | row.get("mcpServers", {}) | row.get("servers", {})
+        self._rules = stored_rules(home)
+        self._hooks = HookSet(read_json(home / HOOKS).get("hooks", {}), is_claudes=True).hooks
+        self.sections: list[str] = []
+        self.sources: list[Path] = []  # that have something to add
+        self.steps: list[Callable[[], object]] = []
+        for found in find_all():
+            lines = [*self._add_servers(found), *self._add_rules(found), *self._add_hooks(found)]
+            self.sources += [found.path] if lines else []
+            lines += [f"! {problem}" for problem in dict.fromkeys(found.problems)]
+            if lines:
+                self.sections.append(listed(f"{found.agent}: {found.path}", lines))
+
+    def _add_servers(self, found: Found) -> list[str]:
+        lines = []
+        for name, entry in found.servers.items():
+            if name not in self._servers:
+                self._servers[name] = entry
+                self.steps.append(partial(store_server, self._home, name, entry))
+                lines.append(f"+ MCP server {name}: {describe_server(entry)}")
+            elif self._servers[name] != entry:
+                found.problems.append(f"The server {name} is left out: you have another of that name.")
+        return lines
+
+    def _add_rules(self, found: Found) -> list[str]:
+        lines = []
+        for rule, project in found.rules:
+            section = self._rules.setdefault("projects", {}).setdefault(project, {}) if project else self._rules
+            if rule.text not in (texts := section.setdefault(rule.verdict, [])):
+                texts.append(rule.text)
+                self.steps.append(partial(store_rules, self._home, rule.verdict, [rule.text], project))
+                lines.append(f"+ {rule.verdict} {rule.text}" + (f", in {project}" if project else ""))
+        return lines
+
+    def _add_hooks(self, found: Found) -> list[str]:
+        new = [hook for hook in dict.fromkeys(found.hooks) if hook not in self._hooks]
+        self._hooks += new
+        self.steps += [partial(_store_hook, self._home / HOOKS, hook) for hook in new]
+        return [f"+ {describe_hook(hook)}" for hook in new]
+
+
+def _store_hook(path: Path, hook: Hook) -> None:
+    handler: Json = {
+        "type": "command",
+        "command": hook.command,
+        "args": hook.args,
+        "timeout": hook.timeout,
+        "if": hook.condition and hook.condition.text,
+        "async": hook.in_background or None,
+    }
+    with changing_json(path) as stored:
+        events = stored.setdefault("hooks", {})
+        if not isinstance(events, dict) or not isinstance(groups := events.setdefault(hook.event, []), list):
+            raise UsageError(f"{path}: `hooks` must map each event to a list.")
+        given = {key: value for key, value in handler.items() if value is not None}
+        groups.append({"matcher": hook.matcher, "hooks": [given]})
+
+
+async def run(profile: Profile, arguments: list[str]) -> int:
+    about = f"Copy your MCP servers, permission rules and hooks from {AGENTS}. Their files are only read."
+    parser = argparse.ArgumentParser("dsh import", description=about)
+    add_yes(parser)
+    options = parser.parse_args(arguments)
+    plan = Plan(profile)
+    if plan.sections:
+        print("A line with + is added, and one with ! cannot be carried over.", *plan.sections, sep="\n\n", end="\n\n")
+    if not plan.steps:
+        print(f"There is nothing new to import from {AGENTS}.")
+        return 0
+    if not options.yes:
+        confirm("Add these? Servers and hooks run outside the sandbox.")
+    for step in plan.steps:
+        step()
+    print(f"Added {len(plan.steps)} to {profile.home}. They apply from the next start of dsh.")
+    return 0
