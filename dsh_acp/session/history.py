@@ -58,9 +58,14 @@ class History(TypedFold, reads=READ):
         self.scale = 1.0  # of the server's count of tokens to our estimate
 
     @property
+    def estimate(self) -> int:
+        """Estimate the tokens of the next request from its length alone."""
+        return self._estimate + self.header_tokens
+
+    @property
     def tokens(self) -> int:
         """Estimate the size of the next request, scaled to the server's last count."""
-        return self.scaled(self._estimate + self.header_tokens)
+        return self.scaled(self.estimate)
 
     @property
     def unseen(self) -> list[Message]:
@@ -110,7 +115,7 @@ class History(TypedFold, reads=READ):
             self.on_trial = {}
         if reply.usage and reply.usage["input"]:
             counted = reply.usage["input"] + reply.usage["output"]
-            estimated = max(self._estimate + self.header_tokens, 1)
+            estimated = max(self.estimate, 1)
             self.scale = min(max(counted / estimated, MIN_SCALE), MAX_SCALE)
 
     def _add_result(self, seq: int, result: CallFinished) -> None:

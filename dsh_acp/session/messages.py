@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from dsh_acp.text.encoding import Json
 
@@ -55,7 +55,7 @@ class Message:
     answers: ToolCall | None = None  # the call whose result this is
     error: bool = False
     topic: str = ""  # a later message on the same topic outdates this one
-    encoded: tuple[object, bytes] | None = field(default=None, init=False, repr=False)  # (a provider's key, bytes)
+    encoded: Any = field(default=None, init=False, repr=False)  # a tuple that starts with the provider's key
 
     def __reduce__(self) -> tuple[type[Message], tuple[object, ...]]:
         """Leave `encoded` out of a copy."""

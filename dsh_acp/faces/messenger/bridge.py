@@ -102,7 +102,7 @@ class Bridge:
         command = command.lower()
         switches = {"/new": self._new, "/resume": self._resume, "/workspace": self._workspace}
         if command in switches:
-            if conversation.open_prompts:
+            if not await conversation.ends_soon():
                 raise UsageError("A turn is running here. Wait for it, or /stop it.")
             await self._say(place, await switches[command](place, argument.strip()))
         elif command == "/stop":

@@ -16,6 +16,8 @@ from .files import offer_send_file
 from .memory import Binding, Memory
 from .service import Place, Service
 
+ENDING = 2  # seconds
+
 
 class Conversation:
     """Is attached only while a prompt of its own is open, so that a chat at rest holds nothing."""
@@ -55,6 +57,13 @@ class Conversation:
                 assert self._drawing
                 await self._drawing.dispose()
                 await attachment.detach(keep_running=True)
+
+    async def ends_soon(self) -> bool:
+        """Say whether no turn is running, after a moment for one whose answer has been shown already."""
+        with anyio.move_on_after(ENDING):
+            if self.open_prompts:
+                await self._detached.wait()
+        return not self.open_prompts
 
     async def stop(self, binding: Binding) -> None:
         if self._attachment:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -117,27 +117,27 @@ class Client:
     async def _get(self, path: str, key: str) -> Response | None:
         """None if the server has no such route."""
         try:
-            return await self._send(path, key, None)
+            return await self._send(path, key, ())
         except Refusal as refusal:
             if refusal.status in NO_SUCH_ROUTE:
                 return None
             raise self._explain(refusal, key, None) from None
 
-    async def _headers(self, endpoint: str, key: str, body: bytes | None) -> dict[str, str]:
+    async def _headers(self, endpoint: str, key: str, body: Sequence[bytes]) -> dict[str, str]:
         address = self._address
         key_header = self._provider.vendor.key_header
         if key and key_header and not key.startswith("eyJ"):  # a JSON Web Token is always a bearer's
             return self._wire.headers("") | {key_header: key}
         headers = self._wire.headers(key)
         if self._sign_in and not key:
-            headers |= await self._sign_in.headers("POST" if body else "GET", address.url(endpoint), body or b"")
+            headers |= await self._sign_in.headers("POST" if body else "GET", address.url(endpoint), b"".join(body))
             self._token = headers.get("x-amz-security-token") or headers["authorization"].removeprefix("Bearer ")
         if address.user or address.password:
             basic = base64.b64encode(f"{address.user}:{address.password}".encode()).decode()
             headers.setdefault("authorization", f"Basic {basic}")
         return headers
 
-    async def _send(self, endpoint: str, key: str, body: bytes | None) -> Response:
+    async def _send(self, endpoint: str, key: str, body: Sequence[bytes]) -> Response:
         response = await self._transport.send(endpoint, await self._headers(endpoint, key, body), body)
         if response.status < 300:
             return response
@@ -202,8 +202,9 @@ class Client:
         """No event held a reply, which leaves a whole reply or an error as JSON, something else, or nothing."""
         if not body:
             # This is how llama.cpp and LM Studio may report a full context. Once can be chance, but not twice.
-            repeated = self._unanswered == hash(exchange.body)
-            self._unanswered = hash(exchange.body)
+            request = hash(b"".join(exchange.body))
+            repeated = self._unanswered == request
+            self._unanswered = request
             message = f"{self._provider.name} sent an empty reply, as some servers do when the context is full."
             raise LlmError(message, "overflow" if repeated else "transient")
         if body.startswith(b"{"):

@@ -19,6 +19,7 @@ from .quirks import Habit
 from .refusal import Refusal
 from .sse import EventStream
 
+RUN = 100  # messages
 NO_VISION = "[An image was left out: this model cannot see images.]"
 
 
@@ -60,7 +61,8 @@ class Exchange(ABC):
         self.facts = facts
         self.habits = habits
         self.images = facts.images is not False
-        self.body = b""
+        self.body: list[bytes] = []  # in pieces, since copying a long history takes longer than a step
+        self._used_ids: list[set[str]] = []  # of the calls in the body
         self.finish: Finish | None = None
         self.ended = False  # the server has marked the end of the stream
         self.usage: Usage | None = None
@@ -123,8 +125,8 @@ class Exchange(ABC):
 
     # The request
 
-    def encode(self) -> bytes:
-        """The body. The tools and the history are encoded once, so that a step's cost does not grow with them."""
+    def encode(self) -> list[bytes]:
+        """Return the body. The tools and the history are encoded once, so that a step stays quick."""
         arrays = {"tools": [self._encoded_tools()]} if self.request.tools else {}
         arrays[self.history_field] = self.arranged([*map(to_json, self.preamble()), *self._encoded_history()])
         return _json_object(self.fields(), arrays)
@@ -137,11 +139,34 @@ class Exchange(ABC):
         return encoded
 
     def _encoded_history(self) -> list[bytes]:
-        """Each group's encoding is kept on its last message, under a key that holds all that it depends on."""
+        """Encode older messages in runs. Each is kept on its last message, under a key with all that it depends on."""
         form = f"{type(self).__name__} {self.author} {self.images} {sorted(self.habits)}"
-        plain_keys = {own: intern(f"{form} {own}") for own in (False, True)}  # these compare quickly
         messages = self.request.messages
         since = self.signed_since()
+        encoded = []
+        start = 0
+        while end := _end_of_run(messages, start):
+            *earlier, last = run = messages[start:end]
+            key = (form, min(since, last.seq + 1), earlier)
+            if not last.encoded or last.encoded[0] != key:
+                data = b",".join(self._encoded_groups(run, form, since))
+                for message in earlier:
+                    message.encoded = None
+                last.encoded = key, data, self._ids_in(run)
+            encoded.append(last.encoded[1])
+            self._used_ids.append(last.encoded[2])
+            start = end
+        self._used_ids.append(self._ids_in(messages[start:]))
+        return encoded + self._encoded_groups(messages[start:], form, since)
+
+    def _ids_in(self, messages: Sequence[Message]) -> set[str]:
+        calls = [call for message in messages for call in message.calls]
+        ids = {call.id for call in calls} | {call.native.get("id", "") for call in calls if call.native}
+        return ids | {self.call_id(call, own=False) for call in calls} if "short ids" in self.habits else ids
+
+    def _encoded_groups(self, messages: Sequence[Message], form: str, since: int) -> list[bytes]:
+        """Encode each message, and the results of one reply together. These are kept as runs are."""
+        plain_keys = {own: intern(f"{form} {own}") for own in (False, True)}  # these compare quickly
         marks = self.cache_marks()
         encoded = []
         own = False
@@ -157,7 +182,8 @@ class Exchange(ABC):
                 key = (key, earlier_results, message in marks)
             cached = message.encoded
             if not cached or cached[0] != key:
-                cached = message.encoded = key, _elements(self.entries([*earlier_results, message], own))
+                data = _elements(self.entries([*earlier_results, message], own))
+                cached = message.encoded = key, data, None
             encoded.append(cached[1])
             earlier_results = ()
         return encoded
@@ -189,7 +215,7 @@ class Exchange(ABC):
     @property
     def image_share(self) -> float:
         sent = (image for message in self.request.messages for image in message.images if self.images)
-        return sum(len(image.data) for image in sent) / max(len(self.body), 1)
+        return sum(len(image.data) for image in sent) / max(sum(map(len, self.body)), 1)
 
     # The reply
 
@@ -239,7 +265,7 @@ class Exchange(ABC):
         taken = {""}
         for call in self.calls:
             # vLLM and SGLang repeat ids within a reply or in each. Such an id is not kept.
-            fresh = call.id not in taken and to_json(call.id) not in self.body
+            fresh = call.id not in taken and not any(call.id in ids for ids in self._used_ids)
             taken.add(call.id)
             native = call.native | ({"id": call.id} if fresh else {})
             yield ToolCall(new_call_id(), call.name, "".join(call.parts).strip() or "{}", native or None)
@@ -249,15 +275,22 @@ def _elements(values: Iterable[Json]) -> bytes:
     return b",".join(map(to_json, values))
 
 
-def _json_object(fields: Json, arrays: dict[str, list[bytes]]) -> bytes:
-    """A JSON object of `fields`, and of `arrays` whose elements are JSON already. It copies those only once."""
+def _end_of_run(messages: Sequence[Message], start: int) -> int | None:
+    """Return where a run ends, which is before a reply. The last two replies stay outside, as they have cache marks."""
+    replies = (index for index in range(start + RUN, len(messages)) if messages[index].role == "assistant")
+    end = next(replies, None)
+    return end if next(replies, None) else None
+
+
+def _json_object(fields: Json, arrays: dict[str, list[bytes]]) -> list[bytes]:
+    """Return the pieces of a JSON object of `fields`, and of `arrays` whose elements are JSON already."""
     members = [b"%b:%b" % (to_json(name), to_json(value)) for name, value in fields.items()]
     pieces = [b"{", b",".join(members)]
     for name, elements in arrays.items():
         separated = [b","] * (2 * len(elements) - 1)
         separated[::2] = elements
         pieces += [b",%b:[" % to_json(name), *separated, b"]"]
-    return b"".join([*pieces, b"}"])
+    return [*pieces, b"}"]
 
 
 def data_url(image: Image) -> str:

@@ -20,9 +20,11 @@ def warn_of_truncation(ctx: Context, provider: Provider) -> None:
         reply = await send(generation)
         counted = reply.usage.input if reply.usage else 0
         if generation.provider is provider and counted in WINDOWS and agent not in warned:
-            # Reasoning is left out, since many servers drop it.
-            sent = sum(len(message.text) for message in generation.request.messages) // 4
-            sent += agent.session.fold(History).header_tokens
+            history = agent.session.fold(History)
+            sent = history.header_tokens
+            if history.estimate > counted * MARGIN:  # else the sum below, which takes longer, cannot be
+                # Reasoning is left out, since many servers drop it.
+                sent += sum(len(message.text) for message in generation.request.messages) // 4
             if sent > counted * MARGIN:
                 warned.add(agent)
                 agent.notify(

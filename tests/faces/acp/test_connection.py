@@ -109,6 +109,16 @@ def test_the_start_imports_no_heavy_package(desk):
     assert "anyio" in imported and not imported & HEAVY
 
 
+def test_a_turn_that_reads_a_file_imports_no_heavy_package(desk):
+    desk.file("a.txt", "alpha\n")
+    desk.record()  # which fills the caches
+    desk.server.script = [call("read", file_path="a.txt")]
+    desk.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    imported = {line.rpartition("|")[2].strip() for line in desk.run("Go.").stderr.splitlines()}
+    assert b"alpha" in desk.server.last.raw
+    assert "httptools" in imported and not imported & {*HEAVY, "yaml"}
+
+
 @pytest.mark.parametrize("capabilities", [{"auth": {"terminal": True}}, {"_meta": {"terminal-auth": True}}, {}])
 def test_signing_in_needs_no_restart(desk, capabilities):
     key = desk.env.pop("DEEPSEEK_API_KEY")

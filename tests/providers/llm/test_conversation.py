@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import threading
+from dataclasses import replace
 
 import anyio
 import pytest
@@ -67,6 +68,20 @@ def test_a_message_is_encoded_once(talk):
     first = talk.messages[0].encoded
     talk.ask()
     assert first and talk.messages[0].encoded is first
+
+
+def test_a_long_history_is_sent_as_if_nothing_had_been_cached(talk, server):
+    server.script = [reads(f"a{step}", f"b{step}", reasoning="Hm.") for step in range(80)] + [reads("a0")]
+    replies = [talk.ask(None if step % 7 else "Go on.") for step in range(81)]
+    assert "id" not in (replies[-1].calls[0].native or {})
+    talk.messages[5] = replace(talk.messages[5], text="Edited.")
+    before = list(talk.messages)
+    talk.ask(None)
+    talk.messages[:] = map(replace, before)
+    talk.ask(None)
+    assert server.requests[-1].raw == server.requests[-2].raw
+    assert b"Edited." in server.last.raw
+    assert len(ids_in(server.last)[1]) == 161
 
 
 def test_the_servers_ids_go_back_unless_it_repeats_them(talk, server):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import selectors
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from urllib.parse import quote, urlsplit
 
@@ -22,6 +22,7 @@ from .pool import CONNECT_TIMEOUT, Broken, Unreachable
 
 MAX_HEAD = 2**20  # bytes that may come with no part of a body among them
 PIECE = 2**20  # bytes that are read or written in one wait
+BATCH = 2**17
 URL_MARKS = "%/?:@!$&'()*+,;=[]"
 STREAM_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, ConnectionError, ssl.SSLError)
 
@@ -115,13 +116,13 @@ class DirectPool:
         self._idle = idle
         self._kept: list[tuple[ByteStream, float]] = []  # each with the time at which it is too old
 
-    async def send(self, url: str, headers: dict[str, str], body: bytes | None) -> DirectResponse:
+    async def send(self, url: str, headers: dict[str, str], body: Sequence[bytes]) -> DirectResponse:
         head = self._head(url, headers, body)
         stream = await self._take_kept() or await self._connect()
         response = DirectResponse(stream, self._idle, self._keep)
         try:
             with suppress(*STREAM_ERRORS):  # a server may refuse a body before it has read all of it
-                await self._write(stream, head + (body or b""))
+                await self._write(stream, [head, *body])
             await response.read_head()
         except BaseException:
             await response.aclose()
@@ -132,11 +133,11 @@ class DirectPool:
         while self._kept:
             await anyio.aclose_forcefully(self._kept.pop()[0])
 
-    def _head(self, url: str, headers: dict[str, str], body: bytes | None) -> bytes:
+    def _head(self, url: str, headers: dict[str, str], body: Sequence[bytes]) -> bytes:
         target = quote(url.removeprefix(self._origin), URL_MARKS) or "/"
         fields = {"host": self._authority, **headers}
         if body:
-            fields["content-length"] = str(len(body))
+            fields["content-length"] = str(sum(map(len, body)))
         lines = [f"{'POST' if body else 'GET'} {target} HTTP/1.1"]
         for name, value in fields.items():
             if not value.isprintable():
@@ -144,10 +145,10 @@ class DirectPool:
             lines.append(f"{name}: {value}")
         return "\r\n".join([*lines, "", ""]).encode()
 
-    async def _write(self, stream: ByteStream, data: bytes) -> None:
-        for start in range(0, len(data), PIECE):
+    async def _write(self, stream: ByteStream, pieces: Sequence[bytes]) -> None:
+        for data in _batched(pieces):
             with anyio.fail_after(self._idle):
-                await stream.send(data[start : start + PIECE])
+                await stream.send(data)
 
     async def _connect(self) -> ByteStream:
         try:
@@ -174,6 +175,22 @@ class DirectPool:
                 return stream
             await anyio.aclose_forcefully(stream)
         return None
+
+
+def _batched(pieces: Sequence[bytes]) -> Iterator[bytes]:
+    """Join small pieces and cut large ones, so that each write is worth its wait and fits in the timeout."""
+    batch: list[bytes] = []
+    size = 0
+    for piece in pieces:
+        batch.append(piece)
+        size += len(piece)
+        if size >= BATCH:
+            data = b"".join(batch)
+            yield from (data[start : start + PIECE] for start in range(0, size, PIECE))
+            batch = []
+            size = 0
+    if batch:
+        yield b"".join(batch)
 
 
 def _is_quiet(stream: ByteStream) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 CONNECT_TIMEOUT = 15  # seconds
@@ -32,7 +32,7 @@ class Response(Protocol):
 class Pool(Protocol):
     """Keeps connections to one server. It raises the errors above, and `TimeoutError` if the server is silent."""
 
-    async def send(self, url: str, headers: dict[str, str], body: bytes | None) -> Response:
-        """POST `body`, or GET if there is none. No redirect is followed, and no cookie kept."""
+    async def send(self, url: str, headers: dict[str, str], body: Sequence[bytes]) -> Response:
+        """POST the pieces of `body`, or GET if there is none. No redirect is followed, and no cookie kept."""
 
     async def aclose(self) -> None: ...

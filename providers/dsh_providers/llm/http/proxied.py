@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from dsh_acp.wire.http_client import httpx, new_transport
@@ -36,10 +36,13 @@ class ProxiedPool:
         self._transport = new_transport(httpx.URL(origin))
         self._timeout = {"connect": CONNECT_TIMEOUT, "read": idle, "write": idle}
 
-    async def send(self, url: str, headers: dict[str, str], body: bytes | None) -> ProxiedResponse:
+    async def send(self, url: str, headers: dict[str, str], body: Sequence[bytes]) -> ProxiedResponse:
         method = "POST" if body else "GET"
         with _plain_errors():
-            request = httpx.Request(method, url, headers=headers, content=body, extensions={"timeout": self._timeout})
+            content = b"".join(body) or None
+            request = httpx.Request(
+                method, url, headers=headers, content=content, extensions={"timeout": self._timeout}
+            )
             return ProxiedResponse(await self._transport.handle_async_request(request))
 
     async def aclose(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from dsh_acp.errors import UsageError
@@ -34,8 +34,8 @@ class Transport:
         except ValueError:
             raise UsageError(f"Set {address.source} to a valid URL.") from None
 
-    async def send(self, endpoint: str, headers: dict[str, str], body: bytes | None) -> Response:
-        """POST `body`, or GET if there is none. The caller reads and closes the response."""
+    async def send(self, endpoint: str, headers: dict[str, str], body: Sequence[bytes]) -> Response:
+        """POST the pieces of `body`, or GET if there is none. The caller reads and closes the response."""
         with self._reporting():
             return await self._pool.send(self._address.url(endpoint), HEADERS | headers, body)
 

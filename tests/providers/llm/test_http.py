@@ -1,0 +1,72 @@
+"""Responses that are rare but valid, and some that are no HTTP, from a server that writes raw bytes."""
+
+import socket
+import threading
+from contextlib import contextmanager
+
+import anyio
+import pytest
+
+from dsh_providers.llm.http.direct import DirectPool
+from dsh_providers.llm.http.pool import Broken
+
+pytestmark = pytest.mark.anyio
+OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nhi"
+
+
+@contextmanager
+def answering(*responses):
+    """Serve each response on a connection of its own. Yields the origin, and a semaphore that counts the closes."""
+    closed = threading.Semaphore(0)
+
+    def serve():
+        for response in responses:
+            with listener.accept()[0] as connection:
+                connection.recv(65536)
+                connection.sendall(response)
+            closed.release()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}", closed
+
+
+async def get(pool, origin):
+    response = await pool.send(f"{origin}/", {}, ())
+    body = b""
+    try:
+        while data := await response.receive():
+            body += data
+    finally:
+        await response.aclose()
+    return response.status, body
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        b"HTTP/1.0 200 OK\r\n\r\nhi",
+        b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nlink: </a>\r\n\r\n" + OK,
+        b"HTTP/1.1 200\r\nTransfer-Encoding: chunked\r\n\r\n1;note=x\r\nh\r\n1\r\ni\r\n0\r\ntrailer: y\r\n\r\n",
+    ],
+)
+async def test_each_way_to_frame_a_body(response):
+    with answering(response) as (origin, _):
+        pool = DirectPool(origin, 30)
+        assert await get(pool, origin) == (200, b"hi")
+        await pool.aclose()
+
+
+@pytest.mark.parametrize("response", [b"", b"SSH-2.0-OpenSSH\r\n", OK[:-1], OK[:20]])
+async def test_what_is_cut_short_or_no_http_is_an_error(response):
+    with answering(response) as (origin, _), pytest.raises(Broken):
+        await get(DirectPool(origin, 30), origin)
+
+
+async def test_a_kept_connection_that_the_server_closed_is_not_used():
+    with answering(OK, OK) as (origin, closed):
+        pool = DirectPool(origin, 30)
+        await get(pool, origin)
+        await anyio.to_thread.run_sync(closed.acquire)
+        assert await get(pool, origin) == (200, b"hi")
+        await pool.aclose()
