@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from dsh_acp.text.encoding import Json
-from dsh_acp.text.excerpts import first_line
+from dsh_acp.text.excerpts import first_line, without_escapes
 
 from .project import Unusable
 
@@ -20,7 +20,7 @@ class Markdown:
     """Holds a file's head and body. Raises `Unusable` for a file or a value that cannot be understood."""
 
     def __init__(self, text: str) -> None:
-        head, self.body = _split(text)
+        head, self.body = _split(without_escapes(text))
         self._fields = _read_head(head.replace("\N{NO-BREAK SPACE}", " ")) if head else {}  # as from a web page
 
     def has(self, key: str) -> bool:

@@ -112,7 +112,8 @@ class HookSet:
     def _add_hook(self, event: str, matcher: object, handler: Any) -> None:
         if not isinstance(handler, dict) or not isinstance(matcher, str):
             raise UsageError(f"in {event}, a matcher must be text, and a hook an object with a `command`.")
-        if (kind := handler.get("type", "command")) != "command" or handler.get("shell", "bash") != "bash":
+        kind = str(handler.get("type") or "command").strip().lower()
+        if kind != "command" or handler.get("shell", "bash") != "bash":
             kind = handler["shell"] if kind == "command" else kind
             self.gaps.append(f"A {event} hook of the type {kind} does not run, since dsh runs only commands in bash.")
             return
