@@ -22,6 +22,7 @@ from .agent.inbox import Input
 from .agent.models import MODELS
 from .agent.modes import MODES
 from .agent.prompt import BRIEFINGS, PROMPT, Briefing, Section
+from .agent.rules import RULES, RuleSet, parse_rule
 from .agent.tools import TOOLS, Call, Execution, Intent, Result, tool
 from .credentials import find_key
 from .errors import (
@@ -61,10 +62,11 @@ from .host.view import (
     Update,
 )
 from .kernel import Bail, Config, Context, Effect, Emit, Key, Next, Parallel, Serial, Waterfall, plugin
+from .mcp_servers import MCP_SERVERS, McpServer
 from .sdk.asynchronous import AsyncDeepSeekHarness
 from .sdk.options import RunResult
 from .sdk.synchronous import DeepSeekHarness
-from .seams.approval import Answer, Approval, Diff, Question, User
+from .seams.approval import Answer, Approval, Diff, Offer, Question, User
 from .seams.documents import Buffers, Change, Document, Location
 from .seams.face import FACES, LAUNCH, Face
 from .seams.fs import FS, Fs, Stat
@@ -83,17 +85,18 @@ from .workspace.launching import run_program
 
 __all__ = [
     "APPENDED", "BRIEFINGS", "COMMANDS", "ENDINGS", "EXECUTE", "FACES", "FS", "HOME", "HOST", "LAUNCH", "LOOP",
-    "MODELS", "MODES", "OPENED", "POST_EXECUTE", "PRE_EXECUTE", "PRE_STEP", "PROMPT", "REPORT", "REQUEST", "SANDBOX",
-    "SEARCH_ENGINES", "STORE", "STREAM", "SUBPROCESS", "TOOLS", "TURN_STOPPING", "WEB_PLUGINS", "Agent", "Answer",
-    "AnswerItem", "Approval", "AsyncDeepSeekHarness", "Attachment", "AuthRequired", "Bail", "Block", "Briefing",
-    "Buffers", "Call", "CallItem", "Change", "Chunk", "Client", "Command", "Commands", "Config", "Confined",
-    "Confinement", "Context", "CostLimit", "DeepSeekHarness", "Delta", "Diff", "Document", "DshError", "Effect", "Emit",
-    "EndItem", "Event", "Execution", "Face", "Fs", "Generation", "Header", "Heading", "Input", "Intent", "Key",
-    "LlmError", "Location", "Message", "Meter", "ModelInfo", "Next", "Notice", "Options", "Parallel", "PlanItem",
-    "Process", "PromptItem", "Provider", "Question", "Removed", "Reply", "ReplyItem", "Report", "Request", "Result",
-    "RunResult", "Running", "Sandbox", "SearchEngine", "Section", "Serial", "ServerExited", "Session", "SessionClosed",
-    "SessionNotFound", "Setup", "Snapshot", "Stat", "Step", "Store", "StoreError", "SubagentItem", "Subprocess",
-    "Summary", "SummaryItem", "Thread", "ToolCall", "ToolError", "TurnFailed", "TurnResult", "Update", "Usage",
-    "UsageError", "User", "Waterfall", "WebPlugin", "WebResult", "Writer", "find_key", "new_call_id", "open_document",
-    "plugin", "run_program", "save_edit", "tool", "write_private",
+    "MCP_SERVERS", "MODELS", "MODES", "OPENED", "POST_EXECUTE", "PRE_EXECUTE", "PRE_STEP", "PROMPT", "REPORT",
+    "REQUEST", "RULES", "SANDBOX", "SEARCH_ENGINES", "STORE", "STREAM", "SUBPROCESS", "TOOLS", "TURN_STOPPING",
+    "WEB_PLUGINS", "Agent", "Answer", "AnswerItem", "Approval", "AsyncDeepSeekHarness", "Attachment", "AuthRequired",
+    "Bail", "Block", "Briefing", "Buffers", "Call", "CallItem", "Change", "Chunk", "Client", "Command", "Commands",
+    "Config", "Confined", "Confinement", "Context", "CostLimit", "DeepSeekHarness", "Delta", "Diff", "Document",
+    "DshError", "Effect", "Emit", "EndItem", "Event", "Execution", "Face", "Fs", "Generation", "Header", "Heading",
+    "Input", "Intent", "Key", "LlmError", "Location", "McpServer", "Message", "Meter", "ModelInfo", "Next", "Notice",
+    "Offer", "Options", "Parallel", "PlanItem", "Process", "PromptItem", "Provider", "Question", "Removed", "Reply",
+    "ReplyItem", "Report", "Request", "Result", "RuleSet", "RunResult", "Running", "Sandbox", "SearchEngine", "Section",
+    "Serial", "ServerExited", "Session", "SessionClosed", "SessionNotFound", "Setup", "Snapshot", "Stat", "Step",
+    "Store", "StoreError", "SubagentItem", "Subprocess", "Summary", "SummaryItem", "Thread", "ToolCall", "ToolError",
+    "TurnFailed", "TurnResult", "Update", "Usage", "UsageError", "User", "Waterfall", "WebPlugin", "WebResult",
+    "Writer", "find_key", "new_call_id", "open_document", "parse_rule", "plugin", "run_program", "save_edit", "tool",
+    "write_private",
 ]  # fmt: skip

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from dsh_acp.errors import UsageError
@@ -15,6 +15,7 @@ from dsh_acp.kernel import Key, Registry
 from dsh_acp.text.encoding import Json
 
 FILE = "mcp.json"
+TOKENS = "mcp-tokens"  # the folder that holds the sign-ins
 
 
 class McpServer(NamedTuple):
@@ -25,6 +26,21 @@ class McpServer(NamedTuple):
     source: str = "a plugin"  # where it comes from, for the user
 
 
+class McpSetup(Protocol):
+    """Serves `dsh mcp`. Each method raises `DshError`."""
+
+    def servers(self) -> list[McpServer]:
+        """List those that every session has."""
+
+    def check(self, entry: Json) -> None: ...
+
+    async def sign_in(self, entry: Json, show: Callable[[str], object]) -> None: ...
+
+    async def sign_out(self, entry: Json) -> bool:
+        """Return whether the user was signed in."""
+
+
+MCP_SETUP = Key[McpSetup]("mcp-setup", "Lists the user's MCP servers, and signs in to them.")
 MCP_SERVERS = Key[Registry[McpServer]]("mcp-servers", "The MCP servers that plugins add.")
 
 

@@ -31,7 +31,7 @@ class Command(NamedTuple):
 
 
 COMMANDS = Key[Registry[Command]]("commands", "The slash commands that the user may type.")
-OF_OTHER_AGENTS = {"model", "mode", "effort", "clear", "resume", "rewind", "permissions", "mcp", "add-dir"}
+OF_OTHER_AGENTS = {"model", "mode", "effort", "clear", "resume", "rewind", "add-dir"}
 
 
 def _find_command(agent: Agent, prompt: Input) -> tuple[Command, str] | None:
@@ -54,7 +54,7 @@ async def _find_mistyped(agent: Agent, prompt: Input) -> tuple[Command, str] | N
 
     name = typed[1]
     near = get_close_matches(name.lower(), [each.name for each in commands.all()], 1, 0.7)
-    is_sentence = (typed[2] or "").strip() and not near and name.lower() not in OF_OTHER_AGENTS
+    is_sentence = (typed[2] or "").strip() and not (near or "__" in name or name.lower() in OF_OTHER_AGENTS)
     if is_sentence or (name and await _exists(agent, f"/{name}")):
         return None
 
@@ -71,6 +71,12 @@ async def _exists(agent: Agent, path: str) -> bool:
     with suppress(OSError):
         return bool(fs and await fs.stat(path))
     return False
+
+
+def add_command(ctx: Context, command: Command) -> None:
+    """Register a command for a plugin that must also run in a profile without commands."""
+    adding = plugin(inject=[COMMANDS])(lambda child: child[COMMANDS].register(command))
+    ctx.mount(adding, label=ctx.fiber.label, rank=ctx.fiber.rank)
 
 
 def list_commands(agent: Agent) -> str:

@@ -20,6 +20,7 @@ COMMANDS = {
     "trust": "show the settings of this project, and let them apply",
     "doctor": "check the set-up, and say how to mend it",
     "setup": "configure zed, nvim or vscode",
+    "mcp": "add, list or remove MCP servers, or sign in to one",
     "sessions": "list, show, search, export, fork, verify, copy or delete conversations",
     "tasks": "keep prompts on a board, and run them by hand or on a schedule",
     "replay": "run a recorded session again, without a model",
@@ -135,7 +136,9 @@ def _run_parser() -> argparse.ArgumentParser:
 
 def split_command(arguments: list[str]) -> tuple[str | None, argparse.Namespace, list[str]]:
     """The subcommand if there is one, the profile's options, and the subcommand's own arguments."""
-    options, rest = profile_parser().parse_known_args(arguments)
+    end = arguments.index("--") if "--" in arguments else len(arguments)  # not every argparse keeps that word
+    options, rest = profile_parser().parse_known_args(arguments[:end])
+    rest += arguments[end:]
     word = rest[0] if rest else ""
     if word in COMMANDS and (options.profile != "headless" or len(rest) > 1):
         return word, options, rest[1:]

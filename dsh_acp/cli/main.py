@@ -25,7 +25,7 @@ from .arguments import parse_run, parse_web, split_command
 
 INTERRUPTED = 130
 # These commands get the running profile. The others get its description.
-BOOTED = {"login", "models", "sessions", "tasks", "usage"}
+BOOTED = {"login", "mcp", "models", "sessions", "tasks", "usage"}
 MODULES = {"import": "importing"}  # where the command's name is a keyword of Python
 
 

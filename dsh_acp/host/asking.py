@@ -9,6 +9,7 @@ import anyio
 
 from dsh_acp.kernel import Signal, task_group
 from dsh_acp.seams.approval import Answer, Approval, Question
+from dsh_acp.seams.forms import Filled, Form, fill_form
 
 from .attachment import Client
 
@@ -38,6 +39,9 @@ class Everyone:
 
     async def ask(self, question: Question) -> str | None:
         return await self._counted(lambda client: client.user.ask(question))
+
+    async def fill(self, form: Form) -> Filled | None:
+        return await self._counted(lambda client: fill_form(client.user, form))
 
     async def _counted(self, ask: Callable[[Client], Awaitable[T | None]]) -> T | None:
         self.open_requests += 1

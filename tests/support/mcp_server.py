@@ -4,12 +4,14 @@ import os
 import socket
 import sys
 from pathlib import Path
+from typing import Annotated, Literal
 
 import anyio
 import uvicorn
 from mcp import types
-from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver import Context, Elicit, ElicitationResult, ListRoots, MCPServer, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import BaseModel, Field
 from starlette.responses import Response
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
@@ -76,6 +78,49 @@ async def grow(ctx: Context) -> str:
     return "Grown"
 
 
+class Order(BaseModel):
+    size: Literal["small", "large"]
+    count: int = Field(ge=1)
+    gift: bool = False
+
+
+def ask_for_order() -> Elicit[Order]:
+    return Elicit("What would you like?", Order)
+
+
+@server.tool(annotations=types.ToolAnnotations(read_only_hint=True))
+def order(answer: Annotated[ElicitationResult[Order], Resolve(ask_for_order)]) -> str:
+    return answer.data.model_dump_json() if answer.action == "accept" else answer.action
+
+
+@server.tool(annotations=types.ToolAnnotations(read_only_hint=True))
+def roots(listed: Annotated[types.ListRootsResult, Resolve(lambda: ListRoots())]) -> str:
+    return " ".join(str(root.uri) for root in listed.roots)
+
+
+@server.tool(annotations=types.ToolAnnotations(read_only_hint=True))
+async def chatter(ctx: Context, notes: int) -> str:
+    for number in range(1, notes + 1):
+        await ctx.report_progress(number, notes, f"Working on item {number}")
+    return "Finished"
+
+
+@server.prompt(name="Review")
+def review(file: str, focus: str = "bugs") -> str:
+    """Reviews a file."""
+    return f"Review {file} for {focus}."
+
+
+@server.resource("note://today", description="The day's note")
+def today() -> str:
+    return "Water the plants"
+
+
+@server.resource("note://people/{name}", mime_type="text/plain")
+def person(name: str) -> bytes:
+    return f"About {name}".encode()
+
+
 def guarded(app):
     async def check(scope, receive, send):
         allowed = scope["type"] != "http" or (b"authorization", b"Bearer open-sesame") in scope["headers"]
@@ -91,4 +136,10 @@ if __name__ == "__main__":
         listener = socket.create_server(("127.0.0.1", 0))
         Path(sys.argv[2]).write_text(str(listener.getsockname()[1]))
         app = server.sse_app() if sys.argv[1] == "sse" else server.streamable_http_app()
-        uvicorn.Server(uvicorn.Config(guarded(app), log_level="critical")).run([listener])
+        if sys.argv[1] == "oauth":
+            from oauth_gate import OAuthGate
+
+            app = OAuthGate(app, f"http://127.0.0.1:{listener.getsockname()[1]}")
+        else:
+            app = guarded(app)
+        uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])

@@ -2,17 +2,21 @@ import json
 import re
 import subprocess
 import sys
+import urllib.request
 from pathlib import Path
 
+import anyio
 import psutil
 import pytest
 
+from dsh_acp import OPENED, plugin
 from dsh_acp.errors import UsageError
 from dsh_acp.kernel.shapes import parse_config
+from dsh_acp.mcp_servers import MCP_SERVERS, McpServer
 from dsh_acp.testing import call
 from dsh_tools.mcp.config import McpConfig
 from dsh_tools.mcp.portable import portable_name, portable_schema
-from support.commands import eventually
+from support.commands import bash, eventually, need_sandbox
 
 SERVER = str(Path(__file__).parents[1] / "support/mcp_server.py")
 STDIO = {"command": sys.executable, "args": [SERVER, "stdio"]}
@@ -73,6 +77,8 @@ def serve(tmp_path, monkeypatch):
         port = tmp_path / "port"
         started.append(subprocess.Popen([sys.executable, SERVER, transport, port]))
         url = f"http://127.0.0.1:{eventually(lambda: port.exists() and port.read_text(), 60)}"
+        if transport == "oauth":
+            return {"url": f"{url}/mcp"}
         path = "/sse" if transport == "sse" else "/mcp"
         return {"type": transport, "url": url + path, "headers": {"Authorization": "Bearer open-sesame"}}
 
@@ -240,6 +246,143 @@ def test_entries_from_other_agents_files(monkeypatch, entry, meaning):
 def test_structured_content_is_shown_once(text, data, shown):
     from mcp import types
 
-    from dsh_tools.mcp.connection import _result
+    from dsh_tools.mcp.content import of_call
 
-    assert _result(types.CallToolResult(content=[types.TextContent(text=text)], structured_content=data)).text == shown
+    assert of_call(types.CallToolResult(content=[types.TextContent(text=text)], structured_content=data)).text == shown
+
+
+def test_prompts_are_commands_and_resources_are_read(dsh):
+    configure(dsh, {"s": STDIO})
+    chat = ready(dsh)
+    for typed, sent in [
+        ("a.py", "Review a.py for bugs."),
+        ("'my file' the user's  typos", "Review my file for the user's  typos."),
+        ("focus=speed b.py", "Review b.py for speed."),
+    ]:
+        chat.prompt(f"/mcp__s__Review {typed}")
+        assert dsh.model.requests[-1].messages[-1].text == sent
+    assert "needs file. Type `/mcp__s__review file [focus]`" in chat.prompt("/mcp__s__review").text
+    reads = [call("mcp_read_resource", server="s", uri=f"note://{name}") for name in ("people/Ada", "absent")]
+    turn = chat.play(call("mcp_list_resources"), *reads, use("roots"))
+    listed, found, missing, roots = turn.results
+    assert "- note://today today: The day's note" in listed and "note://people/{name}" in listed
+    assert "About Ada" in found and missing.startswith("MCP_TOOL_ERROR")
+    assert (roots, turn.approvals) == (dsh.workspace.as_uri(), [])
+    assert "is connected, with 12 tools, 1 prompt, resources." in chat.prompt("/mcp").text
+
+
+def test_a_servers_question_is_asked_field_by_field_and_stops_the_clock(dsh):
+    configure(dsh, {"s": STDIO}, toolCallTimeoutMs=2000)
+    chat = ready(dsh)
+    assert chat.play(use("order")).results == ["cancel"]  # nobody can be asked
+    answers = ["large", "0", "2", "", ""]
+
+    async def ask(question):
+        dsh.user.questions.append(question)
+        await anyio.sleep(0.6)
+        return answers.pop(0)
+
+    dsh.user.questions.clear()
+    dsh.user.ask = ask
+    assert chat.play(use("order"), use("order")).results == ['{"size":"large","count":2,"gift":false}', "decline"]
+    first, _, again, *_ = dsh.user.questions
+    assert first.text.startswith("The MCP server s asks: What would") and first.options == ("small", "large")
+    assert "less than the minimum" in again.text
+
+
+def test_an_editor_gets_the_whole_form_and_few_notes_of_progress(desk):
+    configure(desk, {"s": STDIO})
+    editor = desk.open(elicitation={"form": {}})
+    editor.handlers["elicitation/create"] = lambda params: {
+        "action": "accept",
+        "content": {"size": "small", "count": 1},
+    }
+    eventually(lambda: editor.prompt() and b"mcp__s__order" in desk.server.last.raw, 60)
+    desk.server.script = [use("order"), use("chatter", notes=2000)]
+    editor.prompt()
+    (form,) = editor.sent("elicitation/create")
+    assert list(form["requestedSchema"]["properties"]) == ["size", "count", "gift"] and b"small" in desk.server.last.raw
+    assert len(editor.updates("tool_call_update")) < 500
+    assert "mcp__s__review" in str(editor.updates("available_commands_update")[-1])
+
+
+def test_a_plugin_adds_a_server_to_one_session_and_takes_it_away(dsh):
+    effects = []
+
+    @plugin(inject=[MCP_SERVERS])
+    def for_the_first(ctx):
+        async def add(agent):
+            servers = ctx.within(agent.scope)[MCP_SERVERS]
+            if not effects:
+                effects.append(servers.register(McpServer("s", STDIO)))
+                servers.register(McpServer("bad", {"args": 1}))
+
+        ctx.on(OPENED, add)
+
+    chat = dsh.start(for_the_first, mode="danger-full-access")
+    eventually(lambda: chat.play() and offered(dsh), 60)
+    process = psutil.Process(int(chat.play(use("pid")).results[0]))
+    assert "bad did not start" in dsh.notices[0]
+    assert dsh.start().play() and not offered(dsh)
+    dsh.run(effects[0].dispose)
+    assert chat.play() and not offered(dsh) and "mcp__s__review" not in chat.prompt("/help").text
+    eventually(lambda: not process.is_running())
+
+
+@pytest.fixture
+def browser(tmp_path):
+    """A program that follows the redirects of a sign-in, as a browser does for a user who agrees."""
+    path = tmp_path / "browser"
+    path.write_text(f"#!{sys.executable}\nimport sys, urllib.request\nurllib.request.urlopen(sys.argv[1])\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def expire(url, query=""):
+    with urllib.request.urlopen(url.replace("/mcp", f"/expire{query}")) as answer:
+        return json.load(answer)
+
+
+@pytest.mark.parametrize(("options", "client"), [([], "registered"), (["--client-id", "mine"], "mine")])
+def test_login_serves_later_runs_which_refresh_the_token(desk, serve, browser, options, client):
+    url = serve("oauth")["url"]
+    desk.env["BROWSER"] = browser
+    assert desk.run("mcp", "add", "s", url, *options).returncode == 0
+    signed_in = desk.run("mcp", "login", "s")
+    assert signed_in.returncode == 0 and url.replace("/mcp", "/authorization?") in signed_in.stdout
+    expire(url)
+    editor = desk.open()
+    eventually(lambda: editor.prompt() and b"mcp__s__greet" in desk.server.last.raw, 60)
+    assert expire(url) == [f"authorization_code {client}", f"refresh_token {client}"]
+    assert "Signed out" in desk.run("mcp", "logout", "s").stdout
+    editor.prompt("/mcp restart s")
+    assert "needs a sign-in" in editor.text() and "the-token" not in str(editor.messages)
+
+
+def test_a_session_signs_in_only_when_the_user_says_so(dsh, serve, browser, monkeypatch):
+    monkeypatch.setenv("BROWSER", browser)
+    server = serve("oauth")
+    configure(dsh, {"s": server})
+    chat = dsh.start(mode="workspace-write")
+    eventually(lambda: "needs a sign-in. Type `/mcp login s`" in chat.prompt("/mcp").text, 60)
+    assert "is connected" in chat.prompt("/mcp login s").text
+    expire(server["url"], "?all")
+    assert "needs a sign-in" in chat.play(use("greet", name="Ada")).results[0]
+    dsh.user.answer = "Sign in"
+    assert chat.play(use("greet", name="Ada")).results == ["Hello, Ada"]
+    need_sandbox(dsh)
+    assert "the-token" not in chat.play(bash(f"grep -rah the-token- '{dsh.home}/mcp-tokens'")).results[0]
+
+
+def test_add_takes_a_command_with_its_own_options_and_names_what_is_wrong(desk):
+    assert desk.run("mcp", "add", "s", "-e", "A=b=c", "--", "npx", "-y", "--profile", "x").returncode == 0
+    entry = {"command": "npx", "args": ["-y", "--profile", "x"], "env": {"A": "b=c"}}
+    assert json.loads((desk.home / "mcp.json").read_text()) == {"mcpServers": {"s": entry}}
+    for wrong, advice in [
+        ("add t npx -y", "Put --"),
+        ("add t", "Give the"),
+        ("login s", "URL"),
+        ("remove t", "no server"),
+    ]:
+        done = desk.run("mcp", *wrong.split())
+        assert done.returncode == 2 and advice in done.stderr

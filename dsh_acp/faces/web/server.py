@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import ipaddress
 import os
-import subprocess
 import sys
-from contextlib import suppress
 from dataclasses import field
 from functools import partial
 
-from dsh_acp.credentials import installer_environment
 from dsh_acp.home import HOME
 from dsh_acp.host.sessions import HOST
 from dsh_acp.kernel import Config, Context, Registry, plugin, task_group
 from dsh_acp.seams.face import FACES, LAUNCH, Face
 from dsh_acp.seams.web import WEB_PLUGINS, WebPlugin
 from dsh_acp.text.encoding import Json
+from dsh_acp.wire.browser import open_browser
 
 MAX_MESSAGE = 2**27  # bytes of one frame, which may hold pasted images
 EXPOSED = (
@@ -59,23 +57,13 @@ async def serve(ctx: Context, config: WebConfig) -> int:
         output = 2 if any(face.stdio for face in ctx[FACES].all()) else launch.stdout
         os.write(output, f"dsh is at {url}#token={secrets.token}\n".encode())
         if config.open and not options.get("no_open"):
-            _open_browser(f"{url}#code={secrets.new_code()}")
+            open_browser(f"{url}#code={secrets.new_code()}")
         settings = {"ws": "websockets-sansio", "ws_max_size": MAX_MESSAGE, "ws_per_message_deflate": False}
         async with task_group() as tasks:
             tasks.start_soon(partial(serve_http, app, listener, launch.interrupted, **settings))
             await launch.interrupted.wait()
             await ctx[HOST].close_all()  # or the server would wait for the answers to their prompts
     return 0
-
-
-def _open_browser(url: str) -> None:
-    """Start it from a process of its own, which has none of our keys, and which outlives us."""
-    with suppress(OSError):
-        quiet = subprocess.DEVNULL
-        command = [sys.executable, "-I", "-m", "webbrowser", "-t", url]
-        subprocess.Popen(
-            command, stdin=quiet, stdout=quiet, stderr=quiet, env=installer_environment(), start_new_session=True
-        )
 
 
 @plugin(inject=[HOST, LAUNCH, HOME, FACES], config=WebConfig)

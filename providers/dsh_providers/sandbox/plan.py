@@ -12,6 +12,7 @@ from typing import NamedTuple
 from dsh_acp import credentials
 from dsh_acp.errors import DshError
 from dsh_acp.home import SNAPSHOTS
+from dsh_acp.mcp_servers import TOKENS
 from dsh_acp.seams.sandbox import Confinement
 
 from .private import private_paths
@@ -61,9 +62,10 @@ def make_plan(
     """`own` are the folders that we keep for commands, and `extra` those that the user added."""
     with suppress(OSError, DshError):
         credentials.attach_key(home)  # only what exists can be hidden
-        (home / SNAPSHOTS).mkdir(mode=0o700, exist_ok=True)
+        for name in (SNAPSHOTS, TOKENS):
+            (home / name).mkdir(mode=0o700, exist_ok=True)
     roots = [Path(root) for root in confinement.roots]
-    ours = _existing([home / credentials.FILE, home / credentials.ATTACH_KEY_FILE, home / SNAPSHOTS])
+    ours = _existing([home / credentials.FILE, home / credentials.ATTACH_KEY_FILE, home / SNAPSHOTS, home / TOKENS])
     in_use = [*roots, *own, *extra]  # a folder that the user works in, or made writable, cannot be hidden
     private = [path for path in private_paths(readable) if not any(each.is_relative_to(path) for each in in_use)]
     hidden = [*ours, *private]

@@ -38,7 +38,7 @@ def test_the_plan_stays_in_view_and_the_pickers_follow(desk, answer, mode):
     editor.handlers["session/request_permission"], desk.server.script = choose(answer), [PLAN]
     editor.prompt()
     (asked,) = editor.sent("session/request_permission")
-    assert [each["kind"] for each in asked["options"]] == ["allow_once", "allow_once", "reject_once"]
+    assert [each["kind"] for each in asked["options"]] == ["allow_once", "allow_always", "reject_once"]
     assert editor.calls()[0]["content"] == asked["toolCall"]["content"]
     assert editor.updates("current_mode_update")[-1]["currentModeId"] == mode
     assert editor.updates("config_option_update")[-1]["configOptions"][0]["currentValue"] == mode

@@ -1,52 +1,63 @@
-"""The tools of MCP servers. All but the config is imported only when a session has a server."""
+"""Gives sessions what MCP servers offer. Most of it is imported only when a session has a server."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dsh_acp.agent import order
 from dsh_acp.agent.agent import Agent
-from dsh_acp.agent.events import OPENED
+from dsh_acp.agent.commands import Command, add_command
+from dsh_acp.agent.events import OPENED, PRE_STEP, REQUEST, Header, Step
+from dsh_acp.agent.inbox import Input
 from dsh_acp.agent.per_agent import PerAgent
 from dsh_acp.agent.tools import TOOLS
-from dsh_acp.errors import UsageError
 from dsh_acp.home import HOME
-from dsh_acp.kernel import Context, plugin
-from dsh_acp.mcp_servers import FILE, stored_servers
+from dsh_acp.kernel import Context, Next, plugin
+from dsh_acp.mcp_servers import MCP_SETUP
 from dsh_acp.seams.subprocess import SUBPROCESS
 
 from .config import McpConfig
+from .sources import Sources
 
 if TYPE_CHECKING:
     from .hub import Hub
 
 
-def _with_stored_servers(config: McpConfig, home: Path, agent: Agent) -> McpConfig:
-    """Add the servers of the home's `mcp.json`, which is read for each session. The row's own come first."""
-    try:
-        merged = replace(config, mcp_servers=stored_servers(home) | config.mcp_servers)
-        merged.enabled_servers()
-    except UsageError as error:
-        agent.notify(f"The servers of {home / FILE} are not used. {error}", "warning")
-        return config
-    return merged
-
-
 @plugin(inject=[TOOLS, HOME], uses=[SUBPROCESS], config=McpConfig)
-def apply(ctx: Context, row: McpConfig) -> None:
-    row.enabled_servers()  # a wrong entry stops the start
+def apply(ctx: Context, config: McpConfig) -> None:
+    config.enabled_servers()  # a wrong entry stops the start
+    sources = Sources(ctx, config)
     hubs: PerAgent[Hub] = PerAgent(ctx, "MCP servers")
 
-    async def attach(agent: Agent) -> None:
-        own = ctx.within(agent.scope)
-        config = row if agent.parent else _with_stored_servers(row, ctx[HOME], agent)
-        if agent.parent is None and (config.enabled_servers() or agent.mcp_servers):
+    async def hub_of(agent: Agent, *, reread: bool = False) -> Hub | None:
+        """Start and stop the main session's servers, so that they are those that it should have now."""
+        main = agent.root
+        wanted = sources.of(main, reread=reread)
+        if wanted and main not in hubs:
             from .hub import Hub
 
-            hubs[agent] = Hub(own, config, agent)
-            own.spawn("MCP servers", hubs[agent].run)
-        if hub := hubs.get(agent.root):
-            hub.serve(own)
+            hubs[main] = Hub(ctx.within(main.scope), config, main)
+        if hub := hubs.get(main):
+            await hub.keep(wanted)
+        return hub
 
-    ctx.on(OPENED, attach)
+    async def offer_tools(header: Header, next: Next[Header, Header]) -> Header:
+        hub = await hub_of(header.agent)
+        return await next(await hub.offer_tools(header) if hub else header)
+
+    async def await_prompts(step: Step, next: Next[Step, list[Input] | None]) -> list[Input] | None:
+        names_one = any(each.text.lstrip().lower().startswith("/mcp__") for each in step.inputs)
+        if names_one and (hub := await hub_of(step.agent)):
+            await hub.until_ready()
+        return await next(step)
+
+    async def manage(agent: Agent, argument: str) -> str:
+        from .status import manage_servers
+
+        return await manage_servers(await hub_of(agent, reread=True), agent, argument)
+
+    ctx.provide(MCP_SETUP, sources)
+    ctx.on(OPENED, hub_of)
+    ctx.on(PRE_STEP, await_prompts, order=order.PreStep.DISCOVER)
+    ctx.on(REQUEST, offer_tools, order=order.Request.OFFER_TOOLS)
+    add_command(ctx, Command("mcp", "Show the state of the MCP servers", manage, "login, logout or restart NAME"))

@@ -37,6 +37,15 @@ IGNORED = {
 VARIABLE = r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}|\{env:(\w+)\}"
 
 
+class OAuthConfig(Config):
+    """Names an app that the user has registered with a server that does not register apps by itself."""
+
+    client_id: str = ""
+    client_secret: str = ""
+    callback_port: int = 0
+    scopes: list[str] | str = ""
+
+
 class ServerConfig(Config):
     """Says how one server is started or reached."""
 
@@ -47,7 +56,13 @@ class ServerConfig(Config):
     cwd: str = ""
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
+    oauth: OAuthConfig | bool = True
     disabled: bool = False
+
+    @property
+    def may_sign_in(self) -> bool:
+        has_own_key = "authorization" in map(str.lower, self.headers) or re.match(r"\w+://[^/]*@", self.url)
+        return bool(self.url and self.oauth and not has_own_key)
 
     def check(self) -> None:
         if bool(self.command) == bool(self.url) or (self.type and (self.type == "stdio") != bool(self.command)):
@@ -55,8 +70,12 @@ class ServerConfig(Config):
 
     def expanded(self) -> ServerConfig:
         """With the value of each `${VARIABLE}`."""
+        oauth = self.oauth
+        if isinstance(oauth, OAuthConfig):
+            oauth = replace(oauth, client_id=_expand(oauth.client_id), client_secret=_expand(oauth.client_secret))
         return replace(
             self,
+            oauth=oauth,
             command=os.path.expanduser(_expand(self.command)),
             args=[_expand(each) for each in self.args],
             env={name: _expand(value) for name, value in self.env.items()},
@@ -68,7 +87,8 @@ class ServerConfig(Config):
     def secrets(self) -> set[str]:
         """List what may be a key, to be masked in the messages of the server and of libraries."""
         url_parts = re.split(r"[/?&=@:]", self.url)[4:]
-        return possible_secrets([*self.env.values(), *self.headers.values(), *url_parts])
+        client_secret = [self.oauth.client_secret] if isinstance(self.oauth, OAuthConfig) else []
+        return possible_secrets([*client_secret, *self.env.values(), *self.headers.values(), *url_parts])
 
 
 class McpConfig(Config):
@@ -83,13 +103,17 @@ class McpConfig(Config):
         servers = {}
         for name, entry in (self.mcp_servers | self.servers).items():
             try:
-                servers[name] = _read_entry(entry)
-            except (ShapeError, UsageError) as why:
+                servers[name] = read_entry(entry)
+            except UsageError as why:
                 raise UsageError(f"servers.{name}: {why}.") from None
         return {name: server for name, server in servers.items() if not server.disabled}
 
 
-def _read_entry(entry: Json) -> ServerConfig:
+def is_disabled(entry: Json) -> bool:
+    return entry.get("disabled") is True or entry.get("enabled") is False
+
+
+def read_entry(entry: Json) -> ServerConfig:
     """Read a server's entry as any of the usual agents would have it."""
     values = {KEYS.get(key, key): value for key, value in entry.items() if key not in IGNORED and value is not None}
     if isinstance(kind := values.get("type"), str):
@@ -99,7 +123,12 @@ def _read_entry(entry: Json) -> ServerConfig:
         values["disabled"] = not values.pop("enabled")
     if isinstance(words := values.get("command"), list) and words and "args" not in values:
         values |= {"command": words[0], "args": words[1:]}
-    server = parse(ServerConfig, values, strict=True)
+    if isinstance(oauth := values.get("oauth"), dict):
+        values["oauth"] = {"scopes" if key == "scope" else key: value for key, value in oauth.items()}
+    try:
+        server = parse(ServerConfig, values, strict=True)
+    except ShapeError as error:
+        raise UsageError(str(error)) from None
     server.check()
     return server
 
@@ -113,7 +142,7 @@ def from_editor(described: Json) -> ServerConfig:
         }
     except (KeyError, TypeError):
         raise UsageError("its env and headers must be lists of {name, value}") from None
-    return _read_entry(values)
+    return read_entry(values)
 
 
 def _expand(value: str | float) -> str:

@@ -1,67 +1,81 @@
-"""One server of a session. Whatever it does, the session goes on."""
+"""Runs one server of a session. Whatever the server does, the session goes on."""
 
 from __future__ import annotations
 
 import importlib
 import math
 import posixpath
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import anyio
 
 from dsh_acp.agent.agent import Agent
-from dsh_acp.agent.tools import Call, Result
+from dsh_acp.agent.commands import COMMANDS
+from dsh_acp.agent.tools import Call
 from dsh_acp.errors import ToolError
-from dsh_acp.kernel import Context, Signal, task_group
+from dsh_acp.home import HOME
+from dsh_acp.kernel import Context, Effect, Signal, task_group
 from dsh_acp.seams.subprocess import SUBPROCESS, Process
 from dsh_acp.text.encoding import Json
-from dsh_acp.text.excerpts import fenced, first_line
-from dsh_acp.text.secrets import masked
+from dsh_acp.text.excerpts import fenced
 from dsh_acp.wire.stderr_tail import StderrTail
 
 from .config import ServerConfig
+from .failures import NeedsSignIn, explain, needs_sign_in
+from .prompts import prompt_command
+from .questions import Questions
+from .sources import Wanted
 
 if TYPE_CHECKING:
     from .connection import Connection
+    from .sign_in import Account
 
 START_DEADLINE = 120  # seconds; `npx` and `uvx` may have to download it
 LIST_DEADLINE = 5  # seconds
+EXTRAS_DEADLINE = 2  # seconds for the lists of prompts and resources, without which the tools still work
 GRACE = 0.5  # seconds for a process to end by itself
+
+State = Literal["starting", "up", "lost", "ended"]
+T = TypeVar("T")
 
 
 class Server:
-    """Keeps one MCP server connected, and remembers its tools."""
+    """Keeps one MCP server connected, and remembers what it offers."""
 
-    def __init__(self, ctx: Context, agent: Agent, name: str, describe: Callable[[], ServerConfig]) -> None:
+    def __init__(self, ctx: Context, agent: Agent, name: str, wanted: Wanted, timeout_ms: int) -> None:
         self._ctx = ctx
         self._agent = agent
         self.name = name
-        self._describe = describe
+        self.wanted = wanted
+        self._timeout_ms = timeout_ms
         self._config = ServerConfig()
         self._connection: Connection | None = None
+        self._questions = Questions(agent, name)
+        self._commands: list[Effect] = []
         self._stale = False
         self._stderr = StderrTail()
-        self._state: Literal["starting", "up", "lost", "ended"] = "starting"
+        self._state: State = "starting"
         self._contacted = False  # our side is ready
         self._moved = Signal()
-        self.tools: list[Json] = []  # kept when it dies, since another list would break the prefix cache
+        self.problem = ""  # why it is not up, as the rest of a sentence that starts with its name
+        # These are kept when it dies, since another list of tools would break the prefix cache.
+        self.tools: list[Json] = []
+        self.prompts: list[Json] = []
+        self.has_resources = False
         self.instructions = ""
 
     async def run(self) -> None:
-        """A server that has stopped is started again by the next call of one of its tools."""
-        while True:
-            try:
-                await self._run_once()
-            except Exception as error:
-                self._report(error)
-            finally:
-                self._connection = None
-                self._contacted = True
-                self._move_to("ended")
-            await self._moved.until(lambda: self._state == "starting")
-            self._stderr = StderrTail()
+        """A server that has stopped is started again by its next use."""
+        try:
+            while True:
+                await self._run_and_report()
+                await self._moved.until(lambda: self._state == "starting")
+        finally:
+            self._state = "lost"  # nothing will start it again
+            with anyio.CancelScope(shield=True):
+                await self._offer_prompts([])
 
     @property
     def settled(self) -> bool:
@@ -74,24 +88,36 @@ class Server:
     async def until_settled(self) -> None:
         await self._moved.until(lambda: self.settled)
 
-    def _move_to(self, state: Literal["starting", "up", "lost", "ended"]) -> None:
-        self._state = state
-        self._moved.notify()
+    async def account(self) -> Account:
+        """Return the user's sign-in to this server, or raise `UsageError` if it has none."""
+        await _import("sign_in")
+        from .sign_in import Account
+
+        return Account(self._ctx[HOME], self.wanted.config())
 
     async def refresh(self) -> None:
-        if self._stale and self._connection:
+        if self._stale and (connection := self._connection):
             self._stale = False
-            with anyio.move_on_after(LIST_DEADLINE), suppress(Exception):  # the old list stays
-                self.tools = await self._connection.tools()
+            with anyio.move_on_after(LIST_DEADLINE), suppress(Exception):  # the old lists stay
+                await self._fetch_lists(connection)
 
-    async def call(self, tool: str, call: Call) -> Result:
+    async def use(self, call: Call | None, request: Callable[[Connection], Awaitable[T]]) -> T:
+        """Make a request for a call, or for the user. Any failure is a `ToolError`."""
+        with self._questions.time_limit(call, self._timeout_ms / 1000):
+            return await self._request(request)
+        advice = "The call was cancelled, but may have had effects."
+        raise ToolError("MCP_TIMED_OUT", f"{self.name} did not answer within {self._timeout_ms} ms. {advice}")
+
+    async def _request(self, request: Callable[[Connection], Awaitable[T]]) -> T:
         if self._state == "ended":
             self._move_to("starting")
         await self.until_settled()
         if (connection := self._connection) is None:
             raise ToolError("MCP_UNAVAILABLE", f"The server {self.name} does not start. Tell the user.")
         try:
-            return await connection.call(tool, call)
+            return await request(connection)
+        except NeedsSignIn:
+            raise ToolError("MCP_UNAVAILABLE", f"Tell the user: {self.name} {self._sign_in_advice}") from None
         except ConnectionError:
             if self._connection is connection:
                 self._move_to("lost")
@@ -99,11 +125,33 @@ class Server:
         advice = "The call may have had effects. The next one starts the server anew."
         raise ToolError("MCP_UNAVAILABLE", f"The server {self.name} has stopped. {advice}")
 
+    @property
+    def _sign_in_advice(self) -> str:
+        how = f"Type `/mcp login {self.name}`, or run `dsh mcp login {self.name}`."
+        return f"needs a sign-in. {how}" + (" Or else check its headers." if self._config.headers else "")
+
+    def _move_to(self, state: State) -> None:
+        self._state = state
+        self._moved.notify()
+
+    async def _run_and_report(self) -> None:
+        self.problem = ""
+        self._stderr = StderrTail()
+        try:
+            await self._run_once()
+        except Exception as error:
+            self._report(error)
+        finally:
+            self._connection = None
+            self._contacted = True
+            self._move_to("ended")
+
     async def _run_once(self) -> None:
-        config = self._config = self._describe()
+        config = self._config = self.wanted.config()
         if not config.command:
             return await self._serve(None)
-        argv, env = [config.command, *map(str, config.args)], {name: str(value) for name, value in config.env.items()}
+        argv = [config.command, *map(str, config.args)]
+        env = {name: str(value) for name, value in config.env.items()}
         cwd = posixpath.normpath(posixpath.join(self._agent.workspace.cwd, config.cwd))
         process = await self._ctx[SUBPROCESS].spawn(argv, cwd=cwd, env=env, wiring="pipes")
         try:
@@ -123,22 +171,48 @@ class Server:
             await process.aclose()
 
     async def _serve(self, process: Process | None) -> None:
-        # In a thread, so that other sessions and a cancel need not wait for it.
-        await anyio.to_thread.run_sync(importlib.import_module, f"{__package__}.connection", abandon_on_cancel=True)
-        from .connection import connect
+        await _import("connection")
+        from .connection import Peer, connect
 
+        auth = None
+        if self._config.may_sign_in:
+            auth = (await self.account()).auth(self._questions.agrees_to_sign_in, self._agent.notify)
+        peer = Peer(process, auth, self._agent.workspace.real_roots, self._questions.answer, self._changed)
         self._contacted = True
         self._moved.notify()
         with anyio.move_on_after(START_DEADLINE) as starting:
-            async with connect(self._config, process, self._changed) as connection, task_group() as tasks:
+            async with connect(self._config, peer) as connection, task_group() as tasks:
                 tasks.start_soon(connection.watch, self._changed)
-                self.tools, self.instructions = await connection.tools(), connection.instructions
-                self._connection, starting.deadline = connection, math.inf
+                await self._fetch_lists(connection)
+                self.instructions = connection.instructions
+                self._connection = connection
+                starting.deadline = math.inf
                 self._move_to("up")
                 await self._moved.until(lambda: self._state == "lost")
                 tasks.cancel_scope.cancel()
             raise ConnectionError("the connection was closed")
         raise TimeoutError(f"it did not answer within {START_DEADLINE} seconds")
+
+    async def _fetch_lists(self, connection: Connection) -> None:
+        self.tools = await connection.tools()
+        prompts = self.prompts
+        with anyio.move_on_after(EXTRAS_DEADLINE):
+            with suppress(ToolError):
+                prompts = await connection.prompts()
+            with suppress(ToolError):
+                self.has_resources = bool(await connection.resources(limit=1))
+        if prompts != self.prompts:
+            await self._offer_prompts(prompts)
+
+    async def _offer_prompts(self, prompts: list[Json]) -> None:
+        self.prompts = prompts
+        while self._commands:
+            await self._commands.pop().dispose()
+        if commands := self._ctx.get(COMMANDS):
+            for prompt in prompts:
+                command = prompt_command(self, prompt)
+                if not commands.find(command.name):
+                    self._commands.append(commands.register(command))
 
     def _changed(self) -> None:
         self._stale = True
@@ -149,10 +223,16 @@ class Server:
         raise ConnectionError(f"it ended with exit status {status}")
 
     def _report(self, error: Exception) -> None:
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
         secrets = self._config.secrets()
-        why = first_line(masked(str(error), secrets) or type(error).__name__, 300).rstrip(".")
+        if needs_sign_in(error):
+            self.problem = self._sign_in_advice
+        else:
+            self.problem = f"{'has stopped' if self._connection else 'did not start'}: {explain(error, secrets)}."
+        text = f"The MCP server {self.name} {self.problem}"
         said = self._stderr.text(secrets)
-        text = f"The MCP server {self.name} {'has stopped' if self._connection else 'did not start'}: {why}."
         self._agent.notify(f"{text}\n{fenced(said)}" if said else text, "warning")
+
+
+async def _import(module: str) -> None:
+    """Import a slow module in a thread, so that other sessions and a cancel need not wait for it."""
+    await anyio.to_thread.run_sync(importlib.import_module, f"{__package__}.{module}", abandon_on_cancel=True)

@@ -6,7 +6,7 @@ from dataclasses import field
 
 from dsh_acp.agent import order
 from dsh_acp.agent.agent import Agent
-from dsh_acp.agent.commands import COMMANDS, Command
+from dsh_acp.agent.commands import Command, add_command
 from dsh_acp.agent.events import OPENED, PRE_EXECUTE
 from dsh_acp.agent.tools import Call
 from dsh_acp.home import HOME
@@ -50,11 +50,7 @@ def apply(ctx: Context, config: PermissionConfig) -> None:
 
         return await show_or_remove(sources, agent, argument)
 
-    @plugin(inject=[COMMANDS])
-    def add_command(ctx: Context) -> None:
-        ctx[COMMANDS].register(Command("permissions", "Show or remove permission rules", permissions, "remove RULE"))
-
     ctx.on(OPENED, warn)
     ctx.on(PRE_EXECUTE, refuse, order=order.PreExecute.REFUSE)
     ctx.on(PRE_EXECUTE, ask, order=order.PreExecute.ASK)
-    ctx.mount(add_command, label=ctx.fiber.label, rank=ctx.fiber.rank)
+    add_command(ctx, Command("permissions", "Show or remove permission rules", permissions, "remove RULE"))

@@ -8,6 +8,7 @@ from typing import Any
 import anyio
 
 from dsh_acp.seams.approval import Answer, Approval, Question
+from dsh_acp.seams.forms import Filled, Form, ask_each_field
 from dsh_acp.text.encoding import Json
 from dsh_acp.text.excerpts import first_line
 from dsh_acp.wire.acp.updates import approval_content, text_content
@@ -15,7 +16,8 @@ from dsh_acp.wire.jsonrpc import NOT_FOUND, Peer, RpcError
 from dsh_acp.wire.params import capability
 
 FILE_TIMEOUT = 60  # seconds for an editor to serve or save a file
-OPTION_KINDS = {"once": "allow_once", "always": "allow_always", "rejected": "reject_once"}
+# Some editors have one key for each kind, so only the plain yes is of the kind `allow_once`.
+OPTION_KINDS = {"once": "allow_once", "rejected": "reject_once"}
 
 
 class EditorBuffers:
@@ -67,7 +69,7 @@ class EditorUser:
             "locations": [{"path": path} for path in approval.paths],
             "rawInput": approval.arguments,
         }
-        options = [(offer.id, offer.label, OPTION_KINDS[offer.decision]) for offer in approval.choices]
+        options = [(offer.id, offer.label, OPTION_KINDS.get(offer.id, "allow_always")) for offer in approval.choices]
         if capability(self._capabilities, "_meta", "dsh", "view"):  # it has a field for the reason
             from .view import approval_as_json
 
@@ -103,16 +105,29 @@ class EditorUser:
                 return by_id.get(chosen, "")
         return ""
 
+    async def fill(self, form: Form) -> Filled | None:
+        shows_forms = capability(self._capabilities, "elicitation", "form")
+        if not shows_forms or capability(self._capabilities, "_meta", "dsh", "view"):  # ours shows one field
+            return await ask_each_field(self, form)
+        return Filled(await self._show_form(form))
+
+    async def _show_form(self, form: Form) -> Json | None:
+        params = {"toolCallId": form.call_id, "mode": "form", "message": form.text, "requestedSchema": form.schema}
+        match await self._request(form.call_id, "elicitation/create", **params):
+            case {"action": "accept", "content": dict(content)}:
+                return content
+            case {"action": "accept"}:
+                return {}
+        return None
+
     async def _elicit(self, question: Question) -> str:
         fields: Json = {"answer": {"type": "string", "title": "Answer"}}
         if question.options:
             fields["answer"]["enum"] = list(question.options)
             fields["other"] = {"type": "string", "title": "Or in your own words"}
-        form = {"mode": "form", "message": question.text, "requestedSchema": {"type": "object", "properties": fields}}
-        match await self._request(question.call_id, "elicitation/create", toolCallId=question.call_id, **form):
-            case {"action": "accept", "content": dict(content)}:
-                return "\n".join(str(content[name]) for name in fields if content.get(name))
-        return ""
+        form = Form(question.call_id, question.text, {"type": "object", "properties": fields})
+        content = await self._show_form(form) or {}
+        return "\n".join(str(content[name]) for name in fields if content.get(name))
 
     async def _choose(self, call: Json, options: list[tuple[str, str, str]]) -> Any:
         offered = [{"optionId": option, "name": name, "kind": kind} for option, name, kind in options]
