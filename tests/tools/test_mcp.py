@@ -232,7 +232,7 @@ def test_entries_from_other_agents_files(monkeypatch, entry, meaning):
     monkeypatch.setenv("WORD", "b")
     config = parse_config(McpConfig, {"mcpServers": {"one": entry, "off": {"command": "x", "disabled": True}}})
     (server,) = config.enabled_servers().values()
-    assert {key: value for key, value in vars(server.expanded()).items() if value} == meaning
+    assert {key: value for key, value in vars(server.expanded()).items() if value} == meaning | {"oauth": True}
 
 
 @pytest.mark.parametrize(
