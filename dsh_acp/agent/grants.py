@@ -6,13 +6,13 @@ import shlex
 
 from dsh_acp.seams.approval import FOR_PROJECT
 from dsh_acp.session.events import ApprovalDecided, Grant, GrantRevoked
-from dsh_acp.session.log import Event
+from dsh_acp.session.log import Event, TypedFold
 
 from .agent import Agent
 from .rules import READING
 
 
-class Grants:
+class Grants(TypedFold, reads=[ApprovalDecided, GrantRevoked]):
     """Folds the answers of `always`, less those that were taken back."""
 
     def __init__(self) -> None:

@@ -31,6 +31,7 @@ class Execution(NamedTuple):
     text: str
     language: str = "bash"  # rules for commands apply to `bash` alone
     unconfined: bool = False  # it asks to run outside the sandbox
+    folder: str = ""  # where it runs, if not in the session's folder
 
 
 class Intent(NamedTuple):

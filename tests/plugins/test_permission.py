@@ -5,7 +5,7 @@ from dsh_acp.agent.tools import TOOLS, Execution, Intent, tool
 from dsh_acp.errors import UsageError
 from dsh_acp.kernel import plugin
 from dsh_acp.testing import call, together
-from support.commands import bash, need_sandbox
+from support.commands import bash, fates, need_sandbox
 
 MODES = ["ask", "workspace-write", "read-only", "plan", "danger-full-access"]
 NO_SANDBOX = "- {id: sandbox, disabled: true}\n"
@@ -13,13 +13,6 @@ NO_SANDBOX = "- {id: sandbox, disabled: true}\n"
 
 def write(path):
     return call("write", file_path=path, content="new\n")
-
-
-def fates(turn):
-    """For each call, whether it was `free`, `asked` about or `refused`."""
-    decisions = {each["id"]: each["decision"] for each in turn.data("approval/decision")}
-    names = {None: "free", "refused": "refused"}
-    return " ".join(names.get(decisions.get(each["id"]), "asked") for each in turn.data("tool/call"))
 
 
 def offering(runs=None, **traits):

@@ -7,7 +7,7 @@ from dsh_acp import OPENED, Answer, Setup, plugin
 from dsh_acp.agent.rules import RULES, RuleSet, parse_rule
 from dsh_acp.errors import UsageError
 from dsh_acp.testing import call
-from support.commands import bash, need_sandbox
+from support.commands import bash, fates, need_sandbox
 from support.model_server import ModelServer, Raw
 
 
@@ -17,12 +17,6 @@ def read(path):
 
 def write(path):
     return call("write", file_path=path, content="new\n")
-
-
-def fates(turn):
-    decisions = {each["id"]: each["decision"] for each in turn.data("approval/decision")}
-    names = {None: "free", "refused": "refused"}
-    return " ".join(names.get(decisions.get(each["id"]), "asked") for each in turn.data("tool/call"))
 
 
 def with_rules(dsh, **rules):
@@ -90,7 +84,7 @@ def test_reading_commands_run_read_only_and_keep_off_what_a_read_asks_for(dsh):
     assert not (dsh.workspace / "made").exists()
     dsh.user.decision = "rejected"
     others = ["cat .env", "cat ../far", "ls ~", "cd .. && ls", "ls > a", "ls; touch a"]
-    assert fates(chat.play(*map(bash, others))) == " ".join(["asked"] * 6)
+    assert fates(chat.play(*map(bash, others), bash("ls", workdir=".."))) == " ".join(["asked"] * 7)
     chat.prompt("/revoke commands that only read")
     assert fates(chat.play(bash("ls"))) == "asked"
 
@@ -133,7 +127,7 @@ def test_a_file_that_may_not_be_read_is_not_shown_by_any_tool(dsh, rule):
     dsh.file("open.md", "the-rest\n")
     (dsh.workspace / "link").symlink_to("private/a.txt")
     with_rules(dsh, deny=[rule])
-    commands = [bash("ls; head -1 private/a.txt"), bash("tr a b < private/a.txt")]
+    commands = [bash("ls; head -1 a.txt", workdir="private"), bash("tr a b < private/a.txt")]
     moves = [read("private/a.txt"), read("link"), write("private/a.txt"), *commands, call("grep", pattern="the-")]
     turn = dsh.start(mode="danger-full-access").play(*moves)
     assert fates(turn) == "refused " * 5 + "free"

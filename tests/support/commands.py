@@ -15,6 +15,13 @@ def bash(command, **more):
     return call("bash", command=command, description="A test", **more)
 
 
+def fates(turn):
+    """For each call, whether it was `free`, `asked` about or `refused`."""
+    decisions = {each["id"]: each["decision"] for each in turn.data("approval/decision")}
+    names = {None: "free", "refused": "refused"}
+    return " ".join(names.get(decisions.get(each["id"]), "asked") for each in turn.data("tool/call"))
+
+
 def need_sandbox(dsh):
     if not dsh.run(dsh.ctx.get(SANDBOX).backend):
         cannot_run("this sandbox does not work here")

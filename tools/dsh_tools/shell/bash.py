@@ -106,7 +106,8 @@ async def _intent(
     if sandbox_permissions and justification:
         details.append(f"The model's reason:\n{fenced(justification)}")
     title = first_line(command) + (" …" if "\n" in command.strip() else "")
-    return Intent(title, runs=Execution(command, unconfined=bool(sandbox_permissions)), detail="\n\n".join(details))
+    runs = Execution(command, unconfined=bool(sandbox_permissions), folder=folder)
+    return Intent(title, runs=runs, detail="\n\n".join(details))
 
 
 async def _folder(call: Call, workdir: str) -> str:

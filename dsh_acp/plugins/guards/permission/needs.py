@@ -25,7 +25,7 @@ from ..command_rules import allowing
 from ..command_rules.reading import only_reads
 from ..command_rules.syntax import Words
 from .paths import is_safe_to_offer
-from .rulebook import Rulebook
+from .rulebook import Rulebook, locate
 
 PROTECTED = {".git", ".dsh"}  # what is written there runs later, outside any sandbox
 PROTECTED_FILES = r"(.*/)?(\.mcp\.json|\.claude/(settings[^/]*\.json|hooks/.*))"  # here, or by another agent
@@ -151,7 +151,8 @@ class Needs:
         rules = self._rules.of("allow")
         if (left := allowing.uncovered(rules, command)) is None:
             return Need()
-        reading = [words for words in left if only_reads(words, self._is_open_to_commands)]
+        may_read = self._is_open_to_commands
+        reading = [words for words in left if only_reads(words, may_read)] if may_read(".") else []
         others = [words for words in left if words not in reading]
         if any(rule.reading for rule in rules):
             if reading and reading == allowing.plain_parts(command):  # so that a mistake in our lists writes nothing
@@ -170,7 +171,7 @@ class Needs:
 
     def _is_open_to_commands(self, word: str) -> bool:
         """Say whether the tool `read` would not ask for the file that a word may name."""
-        location = self._rules.locate(word)
+        location = locate(self._call, word)
         is_inside = any(is_under(location.path, root) for root in self._workspace.roots)
         is_free = is_inside or self._workspace.contains(location.real) or self._rules.allowing_read(location.real)
         return bool(is_free) and not has_secret_name(word)

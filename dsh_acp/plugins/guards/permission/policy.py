@@ -127,7 +127,7 @@ def _approval(call: Call, needs: list[Need]) -> Approval:
 
 
 def _later_edits(call: Call) -> Iterator[LaterEdit]:
-    payloads = (event.payload for event in reversed(call.agent.session.events))
+    payloads = (event.payload for event in reversed(call.agent.session.entries))
     wanted = next((each.calls for each in payloads if isinstance(each, AssistantMessage)), ())
     tools = call.agent.ctx[TOOLS]
     is_later = False

@@ -21,7 +21,6 @@ class Rulebook:
 
     def __init__(self, rules: Sequence[Rule], workspace: Workspace, project_root: str) -> None:
         self._rules = rules
-        self._workspace = workspace
         self._patterns = {
             rule: PathPattern(rule.reads or rule.edits, workspace, project_root, wide=rule.verdict != "allow")
             for rule in rules
@@ -39,7 +38,7 @@ class Rulebook:
         command = intent.runs.text if intent.runs and intent.runs.language == "bash" else ""
         rules = self.of(verdict)
         if command and any(rule.reads for rule in rules):
-            read += [self.locate(word) for word in files_read_by(command)]
+            read += [locate(call, word) for word in files_read_by(command)]
         words = denied_by([rule.words for rule in rules if rule.words], command) if command else None
         for rule in rules:
             covered = (
@@ -77,16 +76,17 @@ class Rulebook:
         verdicts = {rule.verdict for rule in self._rules if _names_host(rule, host)}
         return "deny" if "deny" in verdicts else "ask" if "ask" in verdicts else "allow" if verdicts else None
 
-    def locate(self, word: str) -> Location:
-        """Say where a word of a command leads, by its spelling alone."""
-        path = posixpath.expanduser(re.sub(r"^\$(HOME|\{HOME\})/", "~/", word))
-        spelled, real = (
-            posixpath.join(roots[0], path) for roots in (self._workspace.roots, self._workspace.real_roots)
-        )
-        return Location(posixpath.normpath(spelled), posixpath.normpath(real))
-
     def _covers_any(self, rule: Rule, locations: Iterable[Location]) -> bool:
         return any(self._patterns[rule].matches(path) for location in locations for path in location)
+
+
+def locate(call: Call, word: str) -> Location:
+    """Say where a word of the call's command leads, by its spelling alone."""
+    workspace = call.agent.workspace
+    folder = call.intent.runs.folder if call.intent.runs else ""
+    path = posixpath.expanduser(re.sub(r"^\$(HOME|\{HOME\})/", "~/", word))
+    spelled = posixpath.normpath(posixpath.join(workspace.cwd, folder, path))
+    return Location(spelled, posixpath.normpath(posixpath.join(workspace.real_roots[0], workspace.shorten(spelled))))
 
 
 def _names_tool(rule: Rule, call: Call) -> bool:
