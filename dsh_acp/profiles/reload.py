@@ -40,24 +40,24 @@ class Reloader:
     async def watch(self) -> None:
         while True:
             await anyio.sleep(POLL)
-            await self._catch_up()
+            await self._catch_up(shielded=False)  # only the end of the process cancels this, and must not wait
 
     async def around_step(self, step: Step, next: Next[Step, Step | StopReason]) -> Step | StopReason:
-        await self._catch_up()
+        await self._catch_up(shielded=True)  # after a cancelled turn, half a tree might lack a policy
         self._steps += 1
         try:
             return await next(step)
         finally:
             self._steps -= 1
 
-    async def _catch_up(self) -> None:
+    async def _catch_up(self, *, shielded: bool) -> None:
         async with self._lock:
             if self._steps or self._stamps() == self._seen:
                 return
             while self._seen != (stamps := self._stamps()):
                 self._seen = stamps
                 await anyio.sleep(QUIET)
-            with anyio.CancelScope(shield=True):  # half a tree might lack a policy
+            with anyio.CancelScope(shield=shielded):
                 try:
                     await self._reload()
                 except UsageError as error:

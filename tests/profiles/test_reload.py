@@ -90,3 +90,13 @@ def test_the_loop_and_the_provider_can_change_in_the_middle_of_a_turn(desk, edit
     desk.server.script = [lambda request: desk.patch(f"{ROW}- {row}") or call("version")]
     assert editor.prompt() == "end_turn" and "not in use" not in editor.text()
     assert (desk.server.last.body["max_tokens"] == 9) == ("llm" in row)
+
+
+def test_the_process_ends_cleanly_while_a_saved_plugin_starts(desk, capfd):
+    editor = desk.open()
+    slow = "import anyio, dsh_acp\n@dsh_acp.plugin()\n"
+    slow += "async def apply(ctx):\n    open('starting', 'w')\n    await anyio.sleep(99)"
+    (desk.home / "slow.py").write_text(slow)
+    desk.patch("- insert: [{id: slow, name: ./slow.py}]")
+    eventually((desk.workspace / "starting").exists)
+    assert editor.close() == 0 and "Traceback" not in capfd.readouterr().err
