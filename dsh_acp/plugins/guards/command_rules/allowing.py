@@ -108,6 +108,10 @@ def _script_rule(words: Words) -> Words:
     """An interpreter with one script or module is as narrow as any other program."""
     if smuggles(words, 1):
         return ()
+    flags = tuple(itertools.takewhile(("-B", "-u").__contains__, words[1:]))  # these change only caching and buffering
+    if flags:
+        rule = _script_rule((words[0], *words[1 + len(flags) :]))
+        return (words[0], *flags, *rule[1:]) if rule else ()
     match words[1:]:
         case ("-m", module, *rest) if re.fullmatch(r"\w[\w.]*", module):
             if module.partition(".")[0].lower() in programs.MODULES_THAT_RUN_CODE:
