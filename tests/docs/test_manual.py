@@ -12,12 +12,14 @@ import yaml
 
 import dsh_acp
 import dsh_acp.testing
+from dsh_acp.cli.demo import model as demo
 from dsh_acp.testing import call
-from support.commands import bash
-from support.programs import need
+from support.commands import bash, eventually
+from support.programs import DSH, need
+from support.terminal import Terminal
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 OFFLINE = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0"}  # pip reads this 0 as "do not isolate"
 
 
@@ -131,3 +133,27 @@ def test_a_run_from_ci_goes_on_in_an_editor_elsewhere_with_its_edits_over_ssh(de
     desk.server.script = [call("edit", file_path="price.py", old_string="1", new_string="2"), bash("env; cat *.py")]
     assert editor.prompt() == "end_turn" and "SSH_CONNECTION=" in last_result(desk) and "total = 2" in last_result(desk)
     assert list(desk.root.rglob("price.py")) == [remote / "price.py"] and not list(desk.root.rglob("session.jsonl*"))
+
+
+def test_the_tutorial(desk):
+    need("bwrap")
+    _, (_, make_project), (_, task), _ = blocks("docs/tutorial.md")
+    shell(desk, make_project)
+    prices = desk.workspace / "shop/prices.py"
+    desk.server.script = list(demo.SCRIPT[:-1])
+    terminal = Terminal([DSH], desk.env, prices.parent)
+    try:
+        terminal.wait_for("deepseek-flash")
+        terminal.type(task.strip() + "\r")
+        terminal.answer("p")
+        terminal.wait_for("100 - percent")
+        terminal.answer("y")
+        terminal.wait_for("Done.")
+        assert "\nOK" in last_result(desk)
+        for command, is_fixed in (("/undo", False), ("/redo", True)):
+            terminal.type(command + "\r")
+            eventually(lambda wanted=is_fixed: terminal.read() or ("100 - percent" in prices.read_text()) == wanted)
+        terminal.type("/permissions\r")
+        terminal.wait_for("This project")
+    finally:
+        terminal.child.close(force=True)
