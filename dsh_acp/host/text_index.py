@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import anyio
+import anyio.from_thread
 import zstandard
 
 from dsh_acp.cache import SESSION_CACHES, read_cached_bytes, write_cached_bytes
@@ -25,6 +26,8 @@ class TextIndex:
 
     def __init__(self, store: Store, home: Path, kind: str, text_of: Callable[[Session], str]) -> None:
         self._store = store
+        self._compress = zstandard.ZstdCompressor(level=1).compress
+        self._decompress = zstandard.ZstdDecompressor().decompress
         self._folder = home / SESSION_CACHES / kind
         self._text_of = text_of
         self.searched = 0
@@ -33,17 +36,8 @@ class TextIndex:
     async def search(self, summaries: Sequence[Summary], words: Sequence[str]) -> AsyncGenerator[tuple[Summary, str]]:
         """Yield, in their order, the sessions that hold any of the casefolded words, each with its text."""
         for start in range(0, len(summaries), BATCH):
-            batch = summaries[start : start + BATCH]
-            found = await anyio.to_thread.run_sync(self._search_cached, batch, words)
-            for summary, text in zip(batch, found, strict=True):
-                try:
-                    matching = _if_matching(await self._read(summary), words) if text is None else text
-                except DshError as error:
-                    self.failures.append(error)
-                    continue
-                self.searched += 1
-                if matching:
-                    yield summary, matching
+            for found in await anyio.to_thread.run_sync(self._search_batch, summaries[start : start + BATCH], words):
+                yield found
 
     def prune(self, stored: Sequence[Summary]) -> None:
         """Forget the sessions that were deleted behind our back."""
@@ -51,31 +45,36 @@ class TextIndex:
             for name in set(os.listdir(self._folder)).difference(summary.id for summary in stored):
                 (self._folder / name).unlink()
 
-    def _search_cached(self, summaries: Sequence[Summary], words: Sequence[str]) -> list[str | None]:
-        """Return for each session its text if that matches, an empty one if not, and None if none is cached."""
-        decompress = zstandard.ZstdDecompressor().decompress
-        cached = (read_cached_bytes(f"{self._folder}/{each.id}", _version(each)) for each in summaries)
-        return [_if_matching(decompress(data).decode(), words) if data else None for data in cached]
-
-    async def _read(self, summary: Summary) -> str:
-        is_settled = now() - summary.updated_at > SETTLED
-        session = await self._store.read(summary.id)
-
-        def make() -> str:
+    def _search_batch(self, summaries: Sequence[Summary], words: Sequence[str]) -> list[tuple[Summary, str]]:
+        found = []
+        for summary in summaries:
+            cached = read_cached_bytes(f"{self._folder}/{summary.id}", _version(summary))
             try:
-                data = self._text_of(session).encode(errors="replace")
-            except (LookupError, AttributeError, TypeError):
-                raise StoreError(f"The log of session {summary.id} is damaged, and was left as it is.") from None
-            if is_settled:
-                write_cached_bytes(self._folder / summary.id, _version(summary), zstandard.compress(data, 1))
-            return data.decode()
+                text = (self._decompress(cached) if cached else self._index(summary)).decode()
+            except DshError as error:
+                self.failures.append(error)
+                continue
+            self.searched += 1
+            folded = text.casefold()
+            if any(word in folded for word in words):
+                found.append((summary, text))
+        return found
 
-        return await anyio.to_thread.run_sync(make)
+    def _index(self, summary: Summary) -> bytes:
+        anyio.from_thread.check_cancelled()
+        is_settled = now() - summary.updated_at > SETTLED
+        try:
+            data = self._text_of(self._read(summary.id)).encode(errors="replace")
+        except (LookupError, AttributeError, TypeError):
+            raise StoreError(f"The log of session {summary.id} is damaged, and was left as it is.") from None
+        if is_settled:
+            write_cached_bytes(self._folder / summary.id, _version(summary), self._compress(data))
+        return data
 
-
-def _if_matching(text: str, words: Sequence[str]) -> str:
-    folded = text.casefold()
-    return text if any(word in folded for word in words) else ""
+    def _read(self, session_id: str) -> Session:
+        """A trip to the event loop and back takes longer than reading a short log, so a store may offer to block."""
+        read: Callable[[str], Session] | None = getattr(self._store, "read_blocking", None)
+        return read(session_id) if read else anyio.from_thread.run(self._store.read, session_id)
 
 
 def _version(summary: Summary) -> str:

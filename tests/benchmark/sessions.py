@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import zstandard
@@ -91,6 +92,7 @@ def many_sessions(subject, options):
         assert "Session s77 " in editor.calls()[-1]["content"][0]["content"]["text"]
         return took
 
+    time.sleep(2)  # a log that has just changed is not indexed
     editor = subject.start().open()
     yield f"The first list of {SESSIONS:,} sessions ever, ms", milliseconds(lambda: editor.request("session/list"))
     yield "The first search ever, ms", search(editor)

@@ -1,11 +1,25 @@
 """Measures `dsh web` and its page."""
 
+import asyncio
+import json
+import random
 import shutil
-from statistics import median
+import threading
+import time
+from functools import partial
+from statistics import median, quantiles
 
+from websockets.asyncio.client import connect
+
+from dsh_acp.session.content import text_block
 from dsh_acp.testing import call, say, together
 from support.browser import Tab, WebServer, chromium
+from support.model_server import Raw, chunk, event
 
+from .rig import megabytes
+
+SESSIONS = 100
+TOKENS = 300
 OPEN_NEWEST = """async () => {
     const began = performance.now();
     document.querySelector(".list .open").click();
@@ -47,4 +61,50 @@ def browser_thread(subject, options):
         yield "A frame while it scrolls, 95th percentile, ms", frames[len(frames) * 95 // 100]
 
 
-MEASUREMENTS = [browser_thread]
+def many_streams(subject, options):
+    """Each session has a socket of its own, and gets 30 tokens a second. A token holds the time at which it left."""
+    all_asked = threading.Barrier(SESSIONS)
+    lags = []
+
+    def tokens():
+        all_asked.wait(60)
+        time.sleep(1 + random.random())  # until all turns have begun
+        for _ in range(TOKENS):
+            time.sleep(1 / 30)
+            yield event(chunk(content=f"{time.perf_counter()} "))
+        yield event(chunk("stop"))
+
+    async def request(socket, method, **params):
+        await socket.send(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
+        while "id" not in (message := json.loads(await socket.recv())):
+            update = message["params"]["update"]
+            if update["sessionUpdate"] == "agent_message_chunk":
+                lags.extend(time.perf_counter() - float(left) for left in update["content"]["text"].split())
+        return message["result"]
+
+    async def open_session(web):
+        authorization = {"Authorization": f"Bearer {web.token}"}
+        socket = await connect(f"ws://127.0.0.1:{web.port}/acp", additional_headers=authorization, compression=None)
+        await request(socket, "initialize", protocolVersion=1)
+        opened = await request(socket, "session/new", cwd=str(subject.desk.workspace), mcpServers=[])
+        return partial(request, socket, "session/prompt", sessionId=opened["sessionId"], prompt=[text_block("Go.")])
+
+    async def measure(web):
+        subject.server.fallback = say(str(time.perf_counter()))
+        await (await open_session(web))()
+        before = megabytes(web)
+        lags.clear()
+        subject.server.fallback = lambda request: Raw(tokens())
+        prompts = [await open_session(web) for _ in range(SESSIONS)]
+        await asyncio.gather(*(prompt() for prompt in prompts))
+        return (megabytes(web) - before) / SESSIONS
+
+    with WebServer(subject.desk) as web:
+        memory = asyncio.run(measure(web))
+    assert len(lags) == SESSIONS * TOKENS
+    yield f"Token lag with {SESSIONS} sessions streaming, median, ms", median(lags) * 1000
+    yield "The same, 99th percentile, ms", quantiles(lags, n=100)[-1] * 1000
+    yield "Memory for each of those sessions, MB", memory
+
+
+MEASUREMENTS = [browser_thread, many_streams]

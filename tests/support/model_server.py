@@ -192,6 +192,8 @@ class ModelServer(ThreadingHTTPServer):
     A move is a `Reply`, a `Raw`, or a function from the `Received` request to one of those.
     """
 
+    request_queue_size = 256  # for many sessions at once
+
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         if tls:

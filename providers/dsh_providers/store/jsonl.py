@@ -21,7 +21,7 @@ from dsh_acp.session.log import Session, is_session_id
 from dsh_acp.text.encoding import Json
 
 from .frames import COMPRESSED, PLAIN
-from .log_file import FileWriter, in_thread, log_in, read_log
+from .log_file import FileWriter, failing_to, in_thread, log_in, read_log
 
 SHORTCUT_INTERVAL = 10  # seconds; editors often kill their agent, so closing a session is not the only time
 
@@ -57,8 +57,12 @@ class FileStore:
         return session, writer
 
     async def read(self, session_id: str) -> Session:
+        return await anyio.to_thread.run_sync(self.read_blocking, session_id)
+
+    def read_blocking(self, session_id: str) -> Session:
         path = self._find(session_id)
-        return (await in_thread(lambda: read_log(path, self._shortcut(session_id)), f"read {path}")).session
+        with failing_to(f"read {path}"):
+            return read_log(path, self._shortcut(session_id)).session
 
     async def list(self) -> list[Summary]:
         from .listing import list_logs

@@ -5,7 +5,8 @@ from __future__ import annotations
 import fcntl
 import os
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -161,7 +162,13 @@ def read_log(path: Path, shortcut_path: Path | None) -> Reading:
 
 
 async def in_thread(action: Callable[[], T], what: str) -> T:
-    try:
+    with failing_to(what):
         return await anyio.to_thread.run_sync(action)
+
+
+@contextmanager
+def failing_to(what: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise StoreError(f"Cannot {what}: {error.strerror}. The session goes on once that is mended.") from None
