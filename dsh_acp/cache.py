@@ -26,14 +26,13 @@ def read_cache(path: Path, version: str) -> Any:
 def write_cached_bytes(path: Path, version: str, data: bytes) -> None:
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_private(path, _stamp(version, data) + data)
+        write_private(path, _stamp(version, data) + b"\n" + data)
 
 
 def read_cached_bytes(path: Path | str, version: str) -> bytes | None:
     try:
         with open(path, "rb", buffering=0) as file:
-            stamp = file.read(len(_stamp(version, b"")))
-            data = file.read()
+            stamp, _, data = file.read().partition(b"\n")
     except OSError:
         return None
     return data if stamp == _stamp(version, data) else None
@@ -47,4 +46,4 @@ def forget_session(home: Path, session_id: str) -> None:
 
 
 def _stamp(version: str, data: bytes) -> bytes:
-    return f"{version} {zlib.crc32(data):08x}\n".encode()
+    return f"{version} {zlib.crc32(data):08x}".encode()

@@ -26,7 +26,7 @@ class TextIndex:
 
     def __init__(self, store: Store, home: Path, kind: str, text_of: Callable[[Session], str]) -> None:
         self._store = store
-        self._compress = zstandard.ZstdCompressor(level=1).compress
+        self._compress = zstandard.ZstdCompressor(level=-1).compress  # a level that is quick to undo
         self._decompress = zstandard.ZstdDecompressor().decompress
         self._folder = home / SESSION_CACHES / kind
         self._text_of = text_of

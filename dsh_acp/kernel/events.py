@@ -50,21 +50,37 @@ class Listener(NamedTuple):
 
 
 class Listeners:
-    """Keeps the chain of each event in order."""
+    """Keeps the chain of each event in order. Each scope has its own, so that many sessions slow no dispatch."""
 
     def __init__(self) -> None:
-        self.by_event: dict[str, list[Listener]] = {}
+        self._chains: dict[tuple[str, Scope | None], list[Listener]] = {}
+
+    @property
+    def by_event(self) -> dict[str, list[Listener]]:
+        """List the listeners of all scopes."""
+        found: dict[str, list[Listener]] = {}
+        for (name, _), chain in self._chains.items():
+            found[name] = sorted(found.get(name, []) + chain)
+        return found
 
     def add(self, event: Event, listener: Listener) -> Callable[[], None]:
-        listeners = self.by_event.setdefault(event.name, [])
-        bisect.insort(listeners, listener)
-        return lambda: listeners.remove(listener)
+        key = (event.name, listener.scope)
+        bisect.insort(self._chains.setdefault(key, []), listener)
+
+        def remove() -> None:
+            self._chains[key].remove(listener)
+            if not self._chains[key]:
+                del self._chains[key]
+
+        return remove
 
     def of(self, event: Event, scope: Scope | None, since: int = 0) -> list[Callable[..., Any]]:
-        """The global listeners and those of `scope`, from the one with the serial number `since`."""
-        listeners = self.by_event.get(event.name, ())
+        """Return the global listeners and those of `scope`, from the one with the serial number `since`."""
+        listeners = self._chains.get((event.name, None), [])
         shared = scope.shared if scope else None
         if shared and shared.hidden:
-            listeners = [each for each in listeners if each.scope or each.owner not in shared.hidden]
-        heard = (None, scope, shared)
-        return [each.call for each in listeners if each.scope in heard and each.position[2] >= since]
+            listeners = [each for each in listeners if each.owner not in shared.hidden]
+        for inner in {scope, shared}:
+            if inner and (own := self._chains.get((event.name, inner))):
+                listeners = sorted(listeners + own)
+        return [each.call for each in listeners if each.position[2] >= since]

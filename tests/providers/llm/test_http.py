@@ -68,5 +68,6 @@ async def test_a_kept_connection_that_the_server_closed_is_not_used():
         pool = DirectPool(origin, 30)
         await get(pool, origin)
         await anyio.to_thread.run_sync(closed.acquire)
+        await anyio.wait_all_tasks_blocked()
         assert await get(pool, origin) == (200, b"hi")
         await pool.aclose()

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dsh_acp.session.content import text_of, typed_text
-from dsh_acp.session.events import AssistantMessage, CallAnnounced, CallFinished
+from dsh_acp.session.events import AssistantMessage, CallAnnounced, CallFinished, CommandRun, UserMessage
 from dsh_acp.session.folds import prompt_of
 from dsh_acp.session.log import Event, Session
 
 MAX_PASSAGE = 4000  # characters; a longer message goes on in the next passage
+SPOKEN = frozenset(kind.type for kind in (UserMessage, CommandRun, AssistantMessage, CallAnnounced, CallFinished))
 
 
 class Passage(NamedTuple):
@@ -25,7 +26,7 @@ class Passage(NamedTuple):
 def passages_of(session: Session, *, with_contents: bool) -> list[Passage]:
     """`with_contents` adds what calls returned and what was attached, which the user allowed for that session alone."""
     passages: list[Passage] = []
-    for event in session.entries:
+    for event in session.entries.since(0, SPOKEN):
         speaker, text = _said(event, with_contents)
         for piece in _pieces(text.strip()):
             passages.append(Passage(len(passages) + 1, event.seq, speaker, piece))

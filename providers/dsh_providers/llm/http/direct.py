@@ -1,4 +1,4 @@
-"""Reaches a server with no proxy, on anyio's streams and the C parser of httptools.
+"""Reaches a server with no proxy, through the C parser of httptools.
 
 A model sends each token as an HTTP chunk of its own. httpx takes chunks apart in Python, and importing it takes longer
 than all the rest of a first turn.
@@ -6,36 +6,31 @@ than all the rest of a first turn.
 
 from __future__ import annotations
 
-import selectors
-import ssl
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from urllib.parse import quote, urlsplit
 
 import anyio
 import httptools
-from anyio.abc import ByteStream, SocketAttribute
 
 from dsh_acp.wire.http_settings import KEEP_ALIVE, MAX_IDLE_CONNECTIONS, trusted_authorities
 
-from .pool import CONNECT_TIMEOUT, Broken, Unreachable
+from .connection import Connection, connect
+from .pool import Broken
 
 MAX_HEAD = 2**20  # bytes that may come with no part of a body among them
-PIECE = 2**20  # bytes that are read or written in one wait
+PIECE = 2**20  # bytes that are written in one wait
 BATCH = 2**17
 URL_MARKS = "%/?:@!$&'()*+,;=[]"
-STREAM_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, ConnectionError, ssl.SSLError)
 
 
 class DirectResponse:
     """Reads one response from a connection. The parser calls the `on_` methods."""
 
-    def __init__(self, stream: ByteStream, idle: float, keep: Callable[[ByteStream], bool]) -> None:
+    def __init__(self, connection: Connection, keep: Callable[[Connection], bool]) -> None:
         self.status = 0
         self.reason = ""
         self.headers: Mapping[str, str] = {}
-        self._stream: ByteStream | None = stream
-        self._idle = idle
+        self._connection: Connection | None = connection
         self._keep = keep
         self._fields: dict[str, str] = {}
         self._arrived: list[bytes] = []
@@ -74,32 +69,35 @@ class DirectResponse:
         return data
 
     async def aclose(self) -> None:
-        stream = self._stream
-        self._stream = None
-        if stream and not (self._reusable and self._keep(stream)):
-            await anyio.aclose_forcefully(stream)
+        connection = self._connection
+        self._connection = None
+        if connection and not (self._reusable and self._keep(connection)):
+            connection.close()
 
     async def _read_until(self, is_enough: Callable[[], object]) -> None:
         size = 0
         while not is_enough():
-            assert self._stream
+            assert self._connection
             if size > MAX_HEAD:
                 raise Broken("the server's headers have no end")
-            try:
-                with anyio.fail_after(self._idle):
-                    data = await self._stream.receive(PIECE)
-                size += len(data)
-                self._parser.feed_data(data)
-            except anyio.EndOfStream:
+            data = await self._connection.receive()
+            size += len(data)
+            if data:
+                self._parse(data)
+            else:
                 self._end_with_connection()
-            except (*STREAM_ERRORS, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-                self._reusable = False
-                if not (self._complete or self._arrived):  # else what came before it is still of use
-                    raise Broken(str(error.__cause__ or error) or "it was reset") from None
+
+    def _parse(self, data: bytes) -> None:
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            self._reusable = False
+            if not (self._complete or self._arrived):  # else what came before it is still of use
+                raise Broken(str(error)) from None
 
     def _end_with_connection(self) -> None:
         if not self.status or self.headers.keys() & {"content-length", "transfer-encoding"}:
-            raise Broken("the server closed it before the end of its response") from None
+            raise Broken("the server closed it before the end of its response")
         self._complete = True
 
 
@@ -114,15 +112,16 @@ class DirectPool:
         self._authority = parts.netloc if parts.netloc.isascii() else parts.netloc.encode("idna").decode()
         self._tls = trusted_authorities() if parts.scheme == "https" else None
         self._idle = idle
-        self._kept: list[tuple[ByteStream, float]] = []  # each with the time at which it is too old
+        self._kept: list[tuple[Connection, float]] = []  # each with the time at which it is too old
 
     async def send(self, url: str, headers: dict[str, str], body: Sequence[bytes]) -> DirectResponse:
         head = self._head(url, headers, body)
-        stream = await self._take_kept() or await self._connect()
-        response = DirectResponse(stream, self._idle, self._keep)
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        connection = self._take_kept() or await connect(self._host, self._port, self._tls, self._idle)
+        response = DirectResponse(connection, self._keep)
         try:
-            with suppress(*STREAM_ERRORS):  # a server may refuse a body before it has read all of it
-                await self._write(stream, [head, *body])
+            for data in _batched([head, *body]):
+                await connection.send(data)
             await response.read_head()
         except BaseException:
             await response.aclose()
@@ -131,7 +130,7 @@ class DirectPool:
 
     async def aclose(self) -> None:
         while self._kept:
-            await anyio.aclose_forcefully(self._kept.pop()[0])
+            self._kept.pop()[0].close()
 
     def _head(self, url: str, headers: dict[str, str], body: Sequence[bytes]) -> bytes:
         target = quote(url.removeprefix(self._origin), URL_MARKS) or "/"
@@ -145,35 +144,18 @@ class DirectPool:
             lines.append(f"{name}: {value}")
         return "\r\n".join([*lines, "", ""]).encode()
 
-    async def _write(self, stream: ByteStream, pieces: Sequence[bytes]) -> None:
-        for data in _batched(pieces):
-            with anyio.fail_after(self._idle):
-                await stream.send(data)
-
-    async def _connect(self) -> ByteStream:
-        try:
-            with anyio.fail_after(CONNECT_TIMEOUT):
-                if self._tls is None:
-                    return await anyio.connect_tcp(self._host, self._port)
-                # Many servers close without TLS's own goodbye. HTTP shows by itself whether a response is whole.
-                return await anyio.connect_tcp(
-                    self._host, self._port, ssl_context=self._tls, tls_standard_compatible=False
-                )
-        except (OSError, UnicodeError, anyio.BrokenResourceError, anyio.EndOfStream) as error:
-            raise Unreachable(str(error)) from None
-
-    def _keep(self, stream: ByteStream) -> bool:
+    def _keep(self, connection: Connection) -> bool:
         has_room = len(self._kept) < MAX_IDLE_CONNECTIONS
         if has_room:
-            self._kept.append((stream, anyio.current_time() + KEEP_ALIVE))
+            self._kept.append((connection, anyio.current_time() + KEEP_ALIVE))
         return has_room
 
-    async def _take_kept(self) -> ByteStream | None:
+    def _take_kept(self) -> Connection | None:
         while self._kept:
-            stream, too_old = self._kept.pop()
-            if anyio.current_time() < too_old and _is_quiet(stream):
-                return stream
-            await anyio.aclose_forcefully(stream)
+            connection, too_old = self._kept.pop()
+            if anyio.current_time() < too_old and connection.is_quiet:
+                return connection
+            connection.close()
         return None
 
 
@@ -191,13 +173,3 @@ def _batched(pieces: Sequence[bytes]) -> Iterator[bytes]:
             size = 0
     if batch:
         yield b"".join(batch)
-
-
-def _is_quiet(stream: ByteStream) -> bool:
-    """Say whether a connection has nothing to read. One that the server has closed has its end to read."""
-    descriptor = stream.extra(SocketAttribute.raw_socket).fileno()
-    if descriptor < 0:
-        return False
-    with selectors.PollSelector() as selector:
-        selector.register(descriptor, selectors.EVENT_READ)
-        return not selector.select(0)
