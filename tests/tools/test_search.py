@@ -174,3 +174,20 @@ def test_a_linked_folder_is_named(dsh, search):
     (dsh.workspace / "door").symlink_to("../far")
     assert "to search door, give it as path" in search("grep", "needle")[0]
     assert "to search door/deep, give it as path" in search("glob", "door/deep/*.md")[0]
+
+
+@pytest.mark.parametrize("context", [0, 2])
+def test_pages_of_a_search_that_ends_early_lose_no_match(dsh, search, context):
+    for number in range(30):
+        dsh.file(f"{number:02}.txt", f"needle {'x' * 150}\nhay\n" * 25)
+    found = []
+    while (page := search("grep", "needle", offset=len(found), context=context))[0] != "No more matches.":
+        found += [line.partition(":needle")[0] for line in page if ":needle" in line]
+    assert found == [f"{number:02}.txt:{line}" for number in range(30) for line in range(1, 50, 2)]
+
+
+def test_many_ignore_rules_keep_their_order(dsh, search):
+    create(dsh, "a.e7 keep.e7 b.pyc x/out9/a out9x a.e7x ab q/y.z")
+    rules = [f"*.e{number}\nout{number}/" for number in range(200)]
+    dsh.file(".gitignore", "\n".join(["!a.e7", *rules, "!keep.*", "*.py[co]", "?b", "q/*", ".gitignore"]))
+    assert search("glob", "*") == ["a.e7x", "keep.e7", "out9x"]

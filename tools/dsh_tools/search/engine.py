@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 import sys
@@ -92,11 +93,12 @@ class Engine:
         return found, total
 
     async def lines(self, files: list[str], query: Query, count: int, context: int) -> list[Line]:
-        """The first `count` matches in each file, with the lines around them, sorted."""
+        """The first `count` matches in these files, and perhaps more, with the lines around them."""
         options = ["--line-number", f"--max-count={count}", f"--context={context}", "--no-context-separator"]
         options += [f"--max-columns={COLUMNS}", "--max-columns-preview", "--column", "--byte-offset"]
+        options += ["--threads=1", "--line-buffered"]  # file after file, so that the search can end early
         request = {"print": "lines", "count": count, "context": context, "columns": COLUMNS}
-        output = await self._search_in(files, query, options, request)
+        output = await self._search_in(files, query, options, request, enough=count + context)
         records = re.findall(RECORD_PATH + rb"(\d+)(?::(\d+):|-)(\d+)[:-](.*)\n", output)
         return sorted([await self._line(*record) for record in records])
 
@@ -118,11 +120,21 @@ class Engine:
         output = await self._search_in(files, query, ["--count"], {"print": "counts"})
         return {os.fsdecode(path): int(count) for path, count in re.findall(RECORD_PATH + rb"(\d+)\r?\n", output)}
 
-    async def _search_in(self, files: list[str], query: Query, options: list[str], request: Json) -> bytearray:
+    async def _search_in(
+        self, files: list[str], query: Query, options: list[str], request: Json, enough: float = math.inf
+    ) -> bytearray:
         output = bytearray()
+        matches = 0
+
+        def collect(data: bytes) -> bool:
+            nonlocal matches
+            output.extend(data)
+            matches += len(re.findall(rb"\0\d+:", data))
+            return matches > enough
+
         if paths := [f"./{file}" for file in files]:
             options = [*options, "--with-filename", *query.options(), "--", *paths]
-            await self._run(options, {**request, **query._asdict(), "files": paths}, output.extend)
+            await self._run(options, {**request, **query._asdict(), "files": paths}, collect)
         return output
 
     def _may_search(self, path: str) -> bool:
@@ -134,7 +146,8 @@ class Engine:
                 return True
         return False
 
-    async def _run(self, options: list[str], request: Json, collect: Callable[[bytes], None]) -> None:
+    async def _run(self, options: list[str], request: Json, collect: Callable[[bytes], bool | None]) -> None:
+        """The search ends early if `collect` returns true."""
         subprocess = self._ctx[SUBPROCESS]
         if ripgrep := await subprocess.which("rg"):
             argv = [ripgrep, *RIPGREP.split(), *options]
@@ -144,7 +157,8 @@ class Engine:
             raise ToolError("SEARCH_UNAVAILABLE", "Neither rg nor python3 is installed there. Search with bash.")
         async with aclosing(await subprocess.spawn(argv, cwd=self._folder, wiring="pipes")) as process:
             while data := await process.read():
-                collect(data)
+                if collect(data):
+                    return
             status, complaint = await process.wait(), (await process.read_errors()).decode(errors="replace").strip()
         if status == 2 and complaint:  # without one, it only met a file that it could not read
             raise ToolError("SEARCH_BAD_PATTERN", f"Correct the regular expression, or set literal: {complaint[:1000]}")

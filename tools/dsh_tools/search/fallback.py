@@ -109,32 +109,50 @@ class Ignore:
     def __init__(self, folder: str, line: str) -> None:
         self.prefix, self.keeps, self.folders_only = os.path.join(folder, ""), line.startswith("!"), line.endswith("/")
         self.glob = Glob(line[self.keeps :].rstrip("/"))
+        # Text that each matching path holds. Looking for it is far quicker than matching.
+        self.needle = max(re.split(r"[\[{].*[\]}]|[*?/\\]", line[self.keeps :]), key=len)
 
 
-def rules_in(folder: str, outer: list[Ignore], in_repository: bool) -> list[Ignore]:
-    """The rules for a folder's entries, the strongest last. Those from outside a repository do not reach into it."""
-    rules = [] if in_repository and os.path.exists(os.path.join(folder, ".git")) else list(outer)
+class Rules:
+    """Holds ignore rules, the strongest last. An index of their needles keeps a path's cost apart from their number."""
+
+    def __init__(self, rules: list[Ignore]) -> None:
+        self.all = rules
+        self._skipped = len(rules[0].prefix) if rules else 0
+        self._by_ending: dict[str, list[int]] = {}
+        for index, rule in enumerate(rules):
+            self._by_ending.setdefault(rule.needle[-3:] if len(rule.needle) >= 3 else "", []).append(index)
+
+    def ignore(self, path: str, is_folder: bool) -> bool:
+        if not self.all:
+            return False
+        triples = [path[at : at + 3] for at in range(self._skipped, len(path) - 2)]
+        likely = [index for key in self._by_ending.keys() & ["", *triples] for index in self._by_ending[key]]
+        for index in sorted(likely, reverse=True):
+            rule = self.all[index]
+            may_match = rule.needle in path and (is_folder or not rule.folders_only)
+            if may_match and rule.glob.matches(path[len(rule.prefix) :]):
+                return not rule.keeps
+        return False
+
+
+def rules_in(folder: str, outer: Rules, in_repository: bool) -> Rules:
+    """The rules for a folder's entries. Those from outside a repository do not reach into it."""
+    rules = Rules([]) if in_repository and os.path.exists(os.path.join(folder, ".git")) else outer
     for name in (".git/info/exclude", ".gitignore"):
         if os.path.isfile(path := os.path.join(folder, name)):
             try:
                 with open(path, encoding="utf-8-sig", errors="replace") as file:
                     lines = [line.rstrip("\n") if line.endswith("\\ \n") else line.rstrip() for line in file]
-                rules += [Ignore(folder, line) for line in lines if line and not line.startswith("#")]
+                rules = Rules(rules.all + [Ignore(folder, line) for line in lines if line and not line.startswith("#")])
             except (OSError, ValueError):
                 continue
     return rules
 
 
-def ignored(rules: list[Ignore], path: str, is_folder: bool) -> bool:
-    for rule in reversed(rules):
-        if (is_folder or not rule.folders_only) and rule.glob.matches(path[len(rule.prefix) :]):
-            return not rule.keeps
-    return False
-
-
 def walk(in_repository: bool, with_ignored: bool) -> Iterator[str]:
     """The regular files under the current folder. Links are not followed."""
-    top, rules = os.getcwd(), list[Ignore]()
+    top, rules = os.getcwd(), Rules([])
     for above in itertools.accumulate(["/", *top.split("/")[1:-1]], os.path.join):
         rules = rules_in(above, rules, in_repository)
     waiting = [(top, rules)]
@@ -147,7 +165,7 @@ def walk(in_repository: bool, with_ignored: bool) -> Iterator[str]:
             continue
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
-            if entry.name == ".git" or (not with_ignored and ignored(rules, entry.path, is_folder)):
+            if entry.name == ".git" or (not with_ignored and rules.ignore(entry.path, is_folder)):
                 continue
             if is_folder:
                 waiting.append((entry.path, rules))

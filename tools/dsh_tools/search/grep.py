@@ -61,7 +61,7 @@ class Grep:
         return lines
 
     async def content(self, offset: int, context: int) -> list[str]:
-        found = await self._lines(offset + MAX_MATCHES + 1, context)
+        found = await self._engine.lines(self._files, self._query, offset + MAX_MATCHES + 1, context)
         matches = [index for index, line in enumerate(found) if line.matches]
         page: list[str] = []
         size = 0
@@ -82,18 +82,6 @@ class Grep:
             where = f", in {self._total:,} files in all" if self._total > 1 else ""
             page.append(f"[There are more matches{where}. Go on with offset={following}, or narrow the search.]")
         return page
-
-    async def _lines(self, wanted: int, context: int) -> list[Line]:
-        """Search file after file until `wanted` lines match. With context, few files at once keep the output small."""
-        found: list[Line] = []
-        batch = MAX_FILES // 10 if context else MAX_FILES
-        for start in range(0, len(self._files), batch):
-            lines = await self._engine.lines(self._files[start : start + batch], self._query, wanted, context)
-            found += lines
-            wanted -= sum(1 for line in lines if line.matches)
-            if wanted <= 0:
-                break
-        return found
 
     async def _fit_to_show(self, files: list[str]) -> list[str]:
         fit = set()

@@ -27,8 +27,11 @@ class PathPattern:
             for choice in _alternatives(pattern)
             for start, rest in _anchored(choice, workspace, project_root, wide)
         ]
+        self._needles = list(map(_last_literal, self._readings))
 
     def matches(self, path: str) -> bool:
+        if not any(map((path.casefold() if self._wide else path).__contains__, self._needles)):
+            return False  # the usual case, for each rule and each file of a search
         parts = self._split(path)
         return any(self._fits(reading, parts) for reading in self._readings)
 
@@ -46,6 +49,12 @@ class PathPattern:
                 return False
         names_folder = self._wide or not pattern or "*" not in pattern[-1]
         return names_folder or len(path) in reached
+
+
+def _last_literal(pattern: Parts) -> str:
+    """Return a text that each matching path holds."""
+    literals = (text for part in reversed(pattern) for text in reversed(re.split(r"(?s)\[.*\]|[*?]", part)))
+    return next(filter(None, literals), "")
 
 
 def _alternatives(pattern: str) -> list[str]:
