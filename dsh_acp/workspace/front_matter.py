@@ -13,6 +13,7 @@ from .project import Unusable
 LONGEST_NAME = 64
 LONGEST_SUMMARY = 1536  # characters of a text in the head
 SWITCH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_PLAIN_LINE = r"[\w-]{1,60}: +(?!null|Null|NULL)[A-Za-z][^#]*"
 _ITEM = r"(?:\{[^{}\n]*\}|\([^()\n]*\)|[^,\n])+"  # a comma inside braces or parentheses belongs to the item
 
 
@@ -74,9 +75,11 @@ def _split(text: str) -> tuple[str, str]:
 
 def _read_head(head: str) -> Json:
     """Each value is what YAML makes of it or, where that is no plain text, what stands after its key."""
+    written = _as_written(head)
+    if all(re.fullmatch(_PLAIN_LINE, line) for line in head.splitlines()):  # YAML is slow, and would agree
+        return written
     from dsh_acp.text.yaml_data import from_yaml
 
-    written = _as_written(head)
     try:
         parsed = from_yaml(head)
     except ValueError:

@@ -6,6 +6,7 @@ import codecs
 import io
 import os
 import posixpath
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -23,6 +24,7 @@ from .secret_files import has_secret_name
 
 LARGEST_FILE = 2**18  # bytes
 MAX_FOLDERS = 500  # below one folder of commands, agents or rules
+SETTLING = 2  # seconds in which some file systems give a second change the same time
 
 
 class Unusable(Exception):
@@ -81,13 +83,44 @@ def _as_unusable() -> Iterator[None]:
         raise Unusable(f"cannot be read: {error.strerror or error}") from None
 
 
+class Stamps:
+    """Notes the files and folders that were looked at, to tell with one `stat` each whether another look is needed."""
+
+    def __init__(self, fs: Fs) -> None:
+        self._stamps: dict[str, object] = {}
+        self._is_sure = fs.local
+        self._settled = time.time() - SETTLING
+
+    def add(self, path: str) -> None:
+        stamp = self._stamps[path] = _stamp(path) if self._is_sure else None
+        if stamp and stamp[0] > self._settled:
+            self._is_sure = False
+
+    def forget(self, path: str) -> None:
+        self._stamps.pop(path, None)
+
+    def are_current(self) -> bool:
+        return self._is_sure and all(_stamp(path) == stamp for path, stamp in self._stamps.items())
+
+
+def _stamp(path: str) -> tuple[float, float, int, int] | None:
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return found.st_mtime, found.st_ctime, found.st_ino, found.st_size
+
+
 class Shelf(NamedTuple):
     """Reads the user's own files, or those of a project, which must not lead out of `fence`."""
 
     fs: Fs | _ThisMachine = _ThisMachine()
     fence: str | None = None
+    stamps: Stamps | None = None
 
     async def names(self, folder: str) -> list[str]:
+        if self.stamps:
+            self.stamps.add(folder)
         with if_readable():
             return await self.fs.list(folder)
         return []
@@ -109,11 +142,15 @@ class Shelf(NamedTuple):
                     yield f"{each}/{name}"
 
     async def stat(self, path: str) -> Stat | None:
+        if self.stamps:
+            self.stamps.add(path)
         with if_readable(), suppress(ValueError):  # a path may hold a NUL
             return await self.fs.stat(path)
         return None
 
     async def resolve(self, path: str) -> str:
+        if self.stamps:
+            self.stamps.add(path)
         with _as_unusable():
             real = await self.fs.resolve(path)
         if self.fence is None:

@@ -1,6 +1,8 @@
 import pytest
 
 from dsh_acp.testing import call
+from dsh_acp.workspace import project
+from dsh_providers.fs.disk import Disk
 from support.commands import eventually
 
 SKILL = "---\nname: notes\ndescription: Writes notes.\nwhenToUse: At a release.\n---\n\nThe café body.\n"
@@ -192,3 +194,30 @@ def test_a_command_runs_nothing_by_itself_and_names_its_idle_hooks(dsh):
     dsh.file(".claude/commands/a.md", "---\nhooks:\n  Stop: []\n---\nSee !`touch ran`")
     assert "Run those first" in sent(dsh, "/a") and not (dsh.workspace / "ran").exists()
     assert "do not run" in dsh.notices[0]
+
+
+def test_settled_folders_are_not_listed_again_and_each_kind_of_change_is_still_seen(dsh, monkeypatch):
+    monkeypatch.setattr(project, "SETTLING", -1)
+    first = dsh.file(".claude/skills/a/SKILL.md", skill("One"))
+    (empty := dsh.workspace / ".claude/skills/b").mkdir()
+    rule = dsh.file(".claude/rules/a.md", "The rule.")
+    talk = dsh.start()
+    talk.play()
+    folders = []
+    list_folder = Disk.list
+    monkeypatch.setattr(Disk, "list", lambda self, path: folders.append(path) or list_folder(self, path))
+    talk.play()
+    assert folders == []
+    for change, expected in [
+        (lambda: first.write_text(skill("Another")), ["- a: Another"]),
+        (lambda: (empty / "SKILL.md").write_text(skill("Two")), ["- a: Another", "- b: Two"]),
+        (first.unlink, ["- b: Two"]),
+        (lambda: dsh.file(".dsh/skills/c.md", skill("Three")), ["- b: Two", "- c: Three"]),
+    ]:
+        change()
+        for each in (dsh.start(), talk):
+            each.play()
+            assert listed(dsh) == expected
+    rule.write_text("The new rule.")
+    talk.play()
+    assert any("The new rule." in each.text for each in dsh.model.requests[-1].messages)

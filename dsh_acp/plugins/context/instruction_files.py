@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from dsh_acp.seams.documents import is_under
 from dsh_acp.seams.fs import Fs
-from dsh_acp.workspace.project import Shelf, Unusable, in_any_case
+from dsh_acp.workspace.project import Shelf, Stamps, Unusable, in_any_case
 from dsh_acp.workspace.secret_files import has_secret_name, starts_private_key
 
 BUDGET = 64 * 2**10  # bytes, for all files together
@@ -47,7 +47,8 @@ class FolderReader:
 
     def __init__(self, fs: Fs, folder: Folder, skip: Callable[[str, str, bool], object]) -> None:
         self._folder = folder
-        self._shelf = Shelf(fs, folder.fence) if folder.fence else Shelf()
+        self.stamps = Stamps(fs)
+        self._shelf = Shelf(fs, folder.fence, self.stamps) if folder.fence else Shelf(stamps=self.stamps)
         self._skip = skip
 
     async def read(self) -> list[File]:
@@ -77,7 +78,7 @@ class FolderReader:
                 yield file
         if not self._folder.fence:
             source = os.path.expanduser("~")
-            names = [".claude/"] if os.path.isdir(f"{source}/.claude") else []
+            names = [".claude/"] if await self._shelf.stat(f"{source}/.claude") else []
         if ".claude/" in names:
             named = in_any_case("CLAUDE.md", await self._shelf.names(f"{source}/.claude"))
             if named and (file := await self._file(f"{source}/.claude/{named}")):

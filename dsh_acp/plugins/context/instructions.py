@@ -20,7 +20,7 @@ from dsh_acp.session.events import CallAnnounced, UserMessage
 from dsh_acp.session.history import History
 from dsh_acp.session.log import Event, TypedFold
 from dsh_acp.text.excerpts import head_and_tail
-from dsh_acp.workspace.project import SURVEY, Project, Revision, Survey, find_project, if_readable
+from dsh_acp.workspace.project import SURVEY, Project, Revision, Stamps, Survey, find_project, if_readable
 
 from .instruction_files import BUDGET, File, Folder, FolderReader
 
@@ -75,6 +75,7 @@ class Instructions:
         self._located: set[str] = set()
         self._real_paths: list[str] = []
         self._files: dict[Folder, list[File]] = {}
+        self._stamps: dict[Folder, Stamps] = {}  # of the folders that need no other look
         self._matched: set[File] = set()
         self._tried: dict[File, int] = {}  # on how many paths
         self._texts: dict[str, str] = {}
@@ -88,11 +89,13 @@ class Instructions:
         await self._locate([*touched.after(self._touched), *attached])
         self._touched = count
         if self._revision != (revision := session.fold(Revision).seq):
-            self._files = {}
+            self._stamps = {folder: stamps for folder, stamps in self._stamps.items() if stamps.are_current()}
             self._revision = revision
-        unread = [folder for folder in self._folders if folder not in self._files]
+        unread = [folder for folder in self._folders if folder not in self._stamps]
         for folder in unread:
-            self._files[folder] = await FolderReader(self._ctx[FS], folder, self._skip).read()
+            reader = FolderReader(self._ctx[FS], folder, self._skip)
+            self._files[folder] = await reader.read()
+            self._stamps[folder] = reader.stamps
         if self._match_rules() or unread:
             self._brief()
         return await next(step)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 import anyio
 
@@ -29,6 +30,7 @@ from .parsing import Skill
 from .placeholders import fill_in
 
 POLL = 2  # seconds; editors refuse a command that they were not told of, so a prompt is too late to look
+FEW = 50  # skills and commands that cost too little to look at before each turn
 REPLACEABLE = {"init", "review"}  # these are only prompts, so a command in Markdown may take their place
 INLINE_COMMANDS = "Each !`command` above stands for its output. Run those first."
 
@@ -42,19 +44,26 @@ class Skills:
         self._revision = 0
         self._offered: dict[str, Skill] = {}
         self._commands: list[Effect] = []
+        self.listing = ""  # for the model
 
     async def refresh(self) -> None:
         await self.catalogue.scan()
-        if self._offered == self.catalogue.skills or not (commands := self._ctx.get(COMMANDS)):
+        if self._offered is self.catalogue.skills or self._offered == self.catalogue.skills:
             return
         self._offered = self.catalogue.skills
+        listed = (each for each in self._offered.values() if each.for_model and not each.is_command)
+        self.listing = "\n".join(map(_listed, listed))
+        if not (commands := self._ctx.get(COMMANDS)):
+            return
         while self._commands:
             await self._commands.pop().dispose()
         for name, skill in _command_names(self._offered.values(), commands).items():
             self._commands.append(commands.register(_command(name, skill)))
 
     async def before_step(self, step: Step, next: Next[Step, list[Input] | None]) -> list[Input] | None:
-        if self._revision != (revision := step.agent.session.fold(Revision).seq):
+        is_command = any(each.text.lstrip().startswith("/") for each in step.inputs)
+        can_wait = len(self._offered) > FEW and self._ctx[FS].local and not is_command  # `watch` looks soon
+        if not can_wait and self._revision != (revision := step.agent.session.fold(Revision).seq):
             await self.refresh()
             self._revision = revision
         return await next(step)
@@ -115,7 +124,9 @@ def apply(ctx: Context) -> None:
         own = ctx.within(agent.scope)
         if not (skills := of_agent.get(agent.root)):
             project = await find_project(own[FS], agent)
-            skills = Skills(own, Catalogue(own, project, lambda text: agent.notify(text, "warning")))
+            earlier = [each.catalogue for each in of_agent.values() if each.catalogue.project == project]
+            warn = partial(agent.notify, severity="warning")
+            skills = Skills(own, Catalogue(own, project, warn, earlier[-1] if earlier else None))
             own.on(PRE_STEP, skills.before_step, order=order.PreStep.DISCOVER)
             await skills.refresh()
             own.spawn("watch skills", skills.watch)
@@ -133,7 +144,7 @@ def apply(ctx: Context) -> None:
                 survey.add(each.path, f"Its command is `/{name}`, since `/{each.name}` is taken.")
 
     async def describe(agent: Agent) -> str | None:
-        if lines := "\n".join(_listed(each) for each in for_model(agent).values() if not each.is_command):
+        if lines := agent in of_agent and of_agent[agent].listing:
             return f"<skills>\nWhen a task fits one of these, load it with the skill tool first.\n{lines}\n</skills>"
         return "<skills>There are none now.</skills>" if "skills" in agent.session.fold(History).topics else None
 

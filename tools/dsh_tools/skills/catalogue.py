@@ -12,7 +12,7 @@ from dsh_acp.home import HOME
 from dsh_acp.kernel import Context
 from dsh_acp.seams.documents import is_under
 from dsh_acp.seams.fs import FS, Stat
-from dsh_acp.workspace.project import Project, Shelf, Survey, Unusable, in_any_case, shelves
+from dsh_acp.workspace.project import Project, Shelf, Stamps, Survey, Unusable, in_any_case, shelves
 from dsh_acp.workspace.secret_files import has_secret_name
 
 from .parsing import IGNORED, Skill, parse_skill
@@ -41,19 +41,31 @@ class Entry(NamedTuple):
 class Catalogue:
     """Finds the skills and commands of a project and of the user. The first of a name wins."""
 
-    def __init__(self, ctx: Context, project: Project, warn: Callable[[str], object]) -> None:
+    def __init__(
+        self, ctx: Context, project: Project, warn: Callable[[str], object], earlier: Catalogue | None = None
+    ) -> None:
+        """What an `earlier` catalogue of the same project has read is not read again, unless it has changed."""
         self._ctx = ctx
-        self._project = project
+        self.project = project
         self._warn = warn
         self._entries: dict[str, Entry] = {}
         self._scanning = anyio.Lock(fast_acquire=True)
+        self._stamps: Stamps | None = None
         self.skills: dict[str, Skill] = {}
+        if earlier:
+            self._entries = {path: entry for path, entry in earlier._entries.items() if entry.skill}
+            if len(self._entries) == len(earlier._entries):  # else this session must hear of the faults
+                self._stamps = earlier._stamps
+                self.skills = earlier.skills
 
     async def scan(self) -> None:
         """Only files that have changed are read again, so each fault is reported once."""
         async with self._scanning:
+            if self._stamps and self._stamps.are_current():
+                return
+            stamps = Stamps(self._ctx[FS])
             entries: dict[str, Entry] = {}
-            async for found in self._files():
+            async for found in self._files(stamps):
                 path = found.path
                 if len(entries) == MAX_SKILLS:
                     if path not in self._entries:
@@ -62,9 +74,12 @@ class Catalogue:
                     break
                 known = self._entries.get(path)
                 stat = await found.shelf.stat(path)
+                if not found.is_command and path.lower().endswith("/skill.md"):
+                    stamps.forget(path[: -len("skill.md")])  # the file's own stamp tells if it goes
                 entries[path] = known if known and known.stat == stat else await self._load(found, stat)
             firsts = {entry.skill.name: entry.skill for entry in reversed(entries.values()) if entry.skill}
             self._entries = entries
+            self._stamps = stamps
             self.skills = dict(sorted(firsts.items()))
 
     def holds(self, real: str) -> bool:
@@ -81,16 +96,18 @@ class Catalogue:
             else:
                 survey.add(path, *(f"`{key}` is ignored: {IGNORED[key]}." for key in skill.ignored))
 
-    async def _files(self) -> AsyncIterator[Found]:
-        places = self._ctx[FS], self._project, self._ctx[HOME]
+    async def _files(self, stamps: Stamps) -> AsyncIterator[Found]:
+        places = self._ctx[FS], self.project, self._ctx[HOME]
         skills = shelves(*places, "skills", ".agents")
         folders = skills | shelves(*places, "commands")
         for folder, shelf in sorted(folders.items(), key=lambda each: each[1].fence is None):
-            async for found in _skills(shelf, folder) if folder in skills else _commands(shelf, folder):
+            find = _skills if folder in skills else _commands
+            async for found in find(shelf._replace(stamps=stamps), folder):
                 yield found
 
     async def _load(self, found: Found, stat: Stat | None) -> Entry:
-        shelf, path, name, is_command = found
+        shelf, path, name, is_command = found._replace(shelf=found.shelf._replace(stamps=None))
+        await anyio.lowlevel.checkpoint()
         try:
             skill = parse_skill(await shelf.whole_text(path), path, name, is_command=is_command)
             folder, file = posixpath.split(path)
