@@ -21,6 +21,7 @@ from .attachment import Attachment, Client, TurnResult
 from .feed import Feed
 from .live import LiveSession
 from .options import set_option
+from .prompt_limits import fitted_prompt
 from .snapshot import take_snapshot
 from .view import PromptItem, Snapshot, Update
 
@@ -74,8 +75,10 @@ class LocalAttachment(Attachment):
 
     async def prompt(self, prompt: str | Sequence[Block]) -> TurnResult:
         agent = self._usable_agent()
-        content = [text_block(prompt)] if isinstance(prompt, str) else prompt
-        ticket = agent.submit(Input(list(content), "parent" if agent.parent else "user"), face=self.client.face)
+        content = await fitted_prompt(agent, [text_block(prompt)] if isinstance(prompt, str) else list(prompt))
+        if content is None:
+            return TurnResult("cancelled", "", {}, len(agent.session.entries))
+        ticket = agent.submit(Input(content, "parent" if agent.parent else "user"), face=self.client.face)
         assert ticket.input.queued is not None
         self._mine.add(self.live.narrator.message_id(ticket.input.queued))
         try:
