@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from dsh_acp.session.events import Decision
-from dsh_acp.text.diff import hunks, unified
+from dsh_acp.text.diff import changed_part, common_ends, hunks, unified
 from dsh_acp.text.encoding import Json
 
 CONTEXT_LINES = 3
+CONTEXT_CHARACTERS = 1000
 FOR_PROJECT = "project"  # the id of the offer to allow something in all sessions of a project
 
 
@@ -21,16 +22,16 @@ class Diff(NamedTuple):
     first_line: int = 1  # above 1 if the start of the file is left out
 
     def trimmed(self, limit: int) -> Diff:
-        """Leave out the lines above the first change and below the last, if the texts exceed `limit` characters."""
+        """Leave out what lies above the first change and below the last, if the texts exceed `limit` characters."""
         if not self.before or len(self.before) + len(self.after) <= limit:
             return self
-        old = self.before.split("\n")
-        new = self.after.split("\n")
-        if not (changes := hunks(old, new)):
-            return self
-        above = max(changes[0].start - CONTEXT_LINES, 0)
-        below = max(len(old) - changes[-1].end - CONTEXT_LINES, 0)
-        before, after = ("\n".join(lines[above : len(lines) - below]) for lines in (old, new))
+        above, before, after = changed_part(self.before, self.after, CONTEXT_LINES)
+        if len(before) + len(after) > limit:  # its lines may be long
+            head, tail = (max(length - CONTEXT_CHARACTERS, 0) for length in common_ends(before, after))
+            above += before.count("\n", 0, head)
+            opening = "…" if head else ""
+            closing = "…" if tail else ""
+            before, after = (opening + text[head : len(text) - tail] + closing for text in (before, after))
         return Diff(self.path, before, after, self.first_line + above)
 
     def unified(self) -> str:

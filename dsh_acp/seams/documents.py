@@ -90,7 +90,8 @@ class Change:
         text = self._make()
         encoding = self.before.encoding
         try:
-            (text or "").encode(encoding)
+            if text and not (text.isascii() and encoding == "utf-8"):
+                text.encode(encoding)
         except UnicodeEncodeError as error:
             problem = f"The file is in {encoding}, which has no {error.object[error.start]!r}."
             raise ToolError("FS_ENCODING", f"{problem} Use an escape or other characters.") from None

@@ -252,7 +252,7 @@ class HistoryRewound(Payload, type="history/rewind"):
 
 
 class FileVersion(Payload, type="fs/version"):
-    """Stores one text of a file: whole, or as hunks against the version `base`."""
+    """Stores one text of a file: whole, or as hunks against the version `base`. A hunk may lie within a line."""
 
     file: str
     version: str

@@ -5,10 +5,12 @@ from __future__ import annotations
 import bisect
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 SMALL = 100_000_000  # pairs of lines for which the longest common subsequence is found: it takes a bit for each
+MAX_DISTANCE = 1000  # changed lines up to which a larger text is aligned exactly, at a cost of their product
+CHUNK = 2**14  # characters that are compared or counted at once
 
 
 class Hunk(NamedTuple):
@@ -23,6 +25,55 @@ def hunks(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
     return [Hunk(a, b, list(new[c:d])) for a, b, c, d in _differences(old, new, 0, len(old), 0, len(new), depth=3)]
 
 
+def text_hunks(old: str, new: str) -> list[Hunk]:
+    """As `hunks`, but only the part of the texts that differs is split into lines."""
+    skipped, before, after = changed_part(old, new)
+    found = hunks(before.split("\n"), after.split("\n"))
+    return [Hunk(start + skipped, end + skipped, lines) for start, end, lines in found]
+
+
+def changed_part(old: str, new: str, context: int = 0) -> tuple[int, str, str]:
+    """Leave out the lines that two texts start and end with, but for `context` lines. Also count those at the start."""
+    start, tail = common_ends(old, new)
+    start += 1
+    end = len(old) - tail - 1
+    for _ in range(context + 1):
+        start = old.rfind("\n", 0, max(start - 1, 0)) + 1
+        end = found if (found := old.find("\n", end + 1)) >= 0 else len(old)
+    return old.count("\n", 0, start), old[start:end], new[start : end + len(new) - len(old)]
+
+
+def common_ends(old: str, new: str) -> tuple[int, int]:
+    """Count the characters that two texts start with, and of the rest those that they end with."""
+    shorter = min(len(old), len(new))
+    head = _run_length(shorter, lambda a, b: old[a:b] == new[a:b])
+    tail = _run_length(shorter - head, lambda a, b: old[-b : -a or None] == new[-b : -a or None])
+    return head, tail
+
+
+def _run_length(limit: int, is_equal: Callable[[int, int], bool]) -> int:
+    length = 0
+    step = CHUNK
+    while step:
+        if length + step <= limit and is_equal(length, length + step):
+            length += step
+        else:
+            step //= 2
+    return length
+
+
+def line_start(text: str, index: int) -> int:
+    """Find where a line starts, counted from 0. After the last line, that is one past the end."""
+    at = 0
+    while at < len(text) and (passed := text.count("\n", at, at + CHUNK)) < index:
+        at += CHUNK
+        index -= passed
+    for _ in range(index):
+        if not (at := text.find("\n", at) + 1):
+            return len(text) + 1
+    return at
+
+
 def patched(lines: list[str], changes: Sequence[Hunk]) -> list[str]:
     result, at = [], 0
     for start, end, replacement in changes:
@@ -35,13 +86,12 @@ def merge(base: str, ours: str, theirs: str) -> str | None:
     """Both changes to `base`, or None if they touch the same lines."""
     if theirs in (base, ours):
         return ours
-    lines = base.split("\n")
-    both = sorted(hunks(lines, ours.split("\n")) + hunks(lines, theirs.split("\n")))
+    both = sorted(text_hunks(base, ours) + text_hunks(base, theirs))
     changes = [hunk for hunk, _ in itertools.groupby(both)]  # what both sides did counts once
     for first, second in itertools.pairwise(changes):
         if second.start < first.end or (first.start, first.end) == (second.start, second.end):
             return None
-    return "\n".join(patched(lines, changes))
+    return "\n".join(patched(base.split("\n"), changes))
 
 
 def unified(old: Sequence[str], changes: Sequence[Hunk], first_line: int = 1, context: int = 2) -> str:
@@ -68,6 +118,8 @@ def unified(old: Sequence[str], changes: Sequence[Hunk], first_line: int = 1, co
 
 
 def diff_text(old: str, new: str) -> str:
+    if old == new:
+        return ""
     before, after = old.split("\n"), new.split("\n")
     if not before[-1] and not after[-1]:  # what follows the final newline is no line
         before, after = before[:-1], after[:-1]
@@ -101,12 +153,43 @@ def _aligned(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int,
     first, second = ([numbers.setdefault(line, len(numbers)) for line in lines] for lines in (old, new))
     if len(old) * len(new) <= SMALL:
         opcodes = Indel.opcodes(first, second)
-    else:  # this one needs little memory, and little time where few lines differ
-        opcodes = Levenshtein.opcodes(first, second, score_hint=64)
+    elif Levenshtein.distance(first, second, score_cutoff=MAX_DISTANCE, score_hint=64) <= MAX_DISTANCE:
+        opcodes = Levenshtein.opcodes(first, second, score_hint=64)  # this one needs little memory
+    else:
+        yield from _resynchronised(first, second)
+        return
     for equal, group in itertools.groupby(opcodes, lambda opcode: opcode.tag == "equal"):
         run = list(group)
         if not equal:
             yield run[0].src_start, run[-1].src_end, run[0].dest_start, run[-1].dest_end
+
+
+def _resynchronised(old: list[int], new: list[int]) -> Iterator[tuple[int, int, int, int]]:
+    """After each difference, go on at the nearest lines that are equal. That is quick, but may not be least."""
+    a = c = 0
+    while a < len(old) or c < len(new):
+        if a < len(old) and c < len(new) and old[a] == new[c]:
+            a += 1
+            c += 1
+        else:
+            b, d = _next_equal(old, new, a, c)
+            yield a, b, c, d
+            a, c = b, d
+
+
+def _next_equal(old: list[int], new: list[int], a: int, c: int) -> tuple[int, int]:
+    in_old: dict[int, int] = {}
+    in_new: dict[int, int] = {}
+    for step in range(max(len(old) - a, len(new) - c)):
+        if c + step < len(new):
+            in_new.setdefault(new[c + step], c + step)
+        if a + step < len(old):
+            in_old.setdefault(old[a + step], a + step)
+            if old[a + step] in in_new:
+                return a + step, in_new[old[a + step]]
+        if c + step < len(new) and new[c + step] in in_old:
+            return in_old[new[c + step]], c + step
+    return len(old), len(new)
 
 
 def _anchors(old: Sequence[str], new: Sequence[str], a: int, b: int, c: int, d: int) -> list[tuple[int, int]]:

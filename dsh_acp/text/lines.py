@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .diff import hunks
+from .diff import Hunk, patched, text_hunks
 
 BOM = "\ufeff"
 
@@ -28,9 +28,12 @@ def styled_like(original: str, text: str) -> str:
     ends = ["\r\n" if line.endswith("\r") else "\n" for line in original.split("\n")[:-1]]
     ends.append(ends[-1])
     lines = text.split("\n")
-    for start, end, added in reversed(hunks(plain(original).split("\n"), lines)):
+    changes = []
+    for start, end, added in text_hunks(plain(original), text):
         kept = ends[start:end][: len(added)]
-        ends[start:end] = kept + [kept[-1] if kept else ends[max(start - 1, 0)]] * (len(added) - len(kept))
+        others = [kept[-1] if kept else ends[max(start - 1, 0)]] * (len(added) - len(kept))
+        changes.append(Hunk(start, end, kept + others))
+    ends = patched(ends, changes)
     return mark + "".join(line + end for line, end in zip(lines, [*ends[:-1], ""], strict=True))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from itertools import accumulate
+from functools import cache
 
 _TYPED_AS = {
     " ": "\u00a0\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000",
@@ -31,21 +31,26 @@ def find_alike(text: str, sought: str) -> list[tuple[int, int]]:
     whole = typed(text)
     if not wanted or wanted not in whole:
         return []
-    clusters = re.findall(_CLUSTER, text)
-    typed_ends = accumulate(map(len, map(typed, clusters)), initial=0)
-    places = dict(zip(typed_ends, accumulate(map(len, clusters), initial=0), strict=True))
-    spans = (match.span() for match in re.finditer(re.escape(wanted), whole))
+    spans = [match.span() for match in re.finditer(re.escape(wanted), whole)]
+    edges = {edge for span in spans for edge in span}
+    places = {0: 0}  # in `text`, by the place in `whole`
+    typed_length = cache(lambda cluster: len(typed(cluster)))
+    reached = 0
+    for cluster in re.finditer(_CLUSTER, text):
+        reached += typed_length(cluster[0])
+        if reached in edges:
+            places[reached] = cluster.end()
     return [(places[start], places[end]) for start, end in spans if start in places and end in places]
 
 
 def carried_over(found: str, old: str, new: str) -> str:
     """Make the change from `old` to `new` in `found`, which looks like `old`. What stays keeps its characters."""
-    from difflib import SequenceMatcher
+    from rapidfuzz.distance import Indel
 
     theirs, before, after = (re.findall(_CLUSTER, each) for each in (found, old, new))
     if len(theirs) != len(before):  # one starts with an invisible mark
         return new
-    steps = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+    steps = Indel.opcodes(before, after).as_list()
     pieces = (theirs[start:end] if kind == "equal" else after[first:last] for kind, start, end, first, last in steps)
     return "".join(map("".join, pieces))
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 import anyio
@@ -34,6 +34,7 @@ from dsh_acp.text.encoding import digest
 from dsh_acp.text.lines import plain, styled_like
 
 from .file_lock import locked
+from .files import in_thread_if_large
 
 LARGEST = 16 * 2**20  # bytes of a file that is held as a whole
 CATCH_UP = 1.5  # seconds that an editor may take to notice a change on disk
@@ -59,6 +60,10 @@ class Snapshot(Document):
         self.disk = disk  # the text there, with its BOM and line ends
         self.on_disk = disk is not None
         self.buffer = buffer  # None if a write goes to the disk
+
+    @property
+    def sources(self) -> tuple[object, ...]:
+        return self.raw, self.disk, self.buffer
 
 
 class EditorState:
@@ -116,25 +121,31 @@ class LiveDocuments:
         location = change.before.location
         encoding = change.before.encoding
         name = workspace.shorten(location.path)
+
+        async def read_again() -> Snapshot:
+            now = await self.read(workspace, location, encoding)
+            before = change.before
+            is_same = isinstance(before, Snapshot) and before.sources == now.sources
+            return cast(Snapshot, before) if is_same else now  # one copy less of a large text
+
         # An editor's write has no condition, so other dsh processes must wait from the read on.
         async with self._writing.hold(location.real), locked(location.real if workspace.editors else None):
             if await self.locate(workspace, location.path) != location:
                 raise ToolError("FS_STALE_VERSION", f"{location.path} leads to another file now. Nothing was written.")
-            now = await self.read(workspace, location, encoding)
+            now = await read_again()
             for _ in range(MAX_ATTEMPTS):
-                text = rebased(change, now, name)
-                raw = styled_like(now.raw, text) if now.raw and text is not None else text
-                if (
-                    now.text != change.before.text or raw != text
-                ):  # that took time, in which a key may have been pressed
+                if now.raw == now.text == change.before.text and "\r" not in (now.raw or ""):
+                    text = raw = rebased(change, now, name)
+                else:  # this takes time, in which a key may be pressed
+                    text, raw = await in_thread_if_large(now.raw, partial(_fitted, change, now, name))
                     merged_with = now
-                    now = await self.read(workspace, location, encoding)
+                    now = await read_again()
                     if (now.raw, now.on_disk) != (merged_with.raw, merged_with.on_disk):
                         continue
                 await anyio.lowlevel.checkpoint_if_cancelled()
                 if saved := await _despite_cancel(partial(self._save, workspace, change, now, text, raw, record)):
                     return saved
-                now = await self.read(workspace, location, encoding)
+                now = await read_again()
         raise Stale(now, f"{name} keeps changing. Nothing was written.")
 
     async def _save(
@@ -253,6 +264,12 @@ async def _from_editor(
     return next(((path, text) for path, text in answers if text and plain(text) != plain(disk or "")), answers[0])
 
 
+def _fitted(change: Change, now: Snapshot, name: str) -> tuple[str | None, str | None]:
+    """Return the new text, both plain and with the file's BOM and line ends."""
+    text = rebased(change, now, name)
+    return text, styled_like(now.raw, text) if now.raw and text is not None else text
+
+
 def rebased(change: Change, now: Document, name: str) -> str | None:
     """Return what a change makes of the file as it is now, or raise `Stale` if the two collide."""
     before, after = change.before, change.after
@@ -270,11 +287,12 @@ def rebased(change: Change, now: Document, name: str) -> str | None:
 
 async def _despite_cancel(action: Callable[[], Awaitable[Saved | None]]) -> Saved | None:
     saved = None
+    ended = anyio.Event()
     shield = anyio.CancelScope(shield=True)
 
     async def limit_once_cancelled() -> None:
         try:
-            await anyio.sleep_forever()
+            await ended.wait()
         finally:
             shield.deadline = anyio.current_time() + GRACE
 
@@ -282,7 +300,7 @@ async def _despite_cancel(action: Callable[[], Awaitable[Saved | None]]) -> Save
         tasks.start_soon(limit_once_cancelled)
         with shield:
             saved = await action()
-        tasks.cancel_scope.cancel()
+        ended.set()  # a cancel would leave a cycle, which holds the file's texts until the collector runs
     if shield.cancelled_caught:
         await anyio.lowlevel.checkpoint()
     return saved

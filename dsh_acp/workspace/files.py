@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+import anyio
 
 from dsh_acp.agent.agent import Agent
 from dsh_acp.seams.documents import Change, Document, Documents, Location, Saved
 from dsh_acp.seams.fs import FS, Permissions
 from dsh_acp.session.events import FileChanged, FileEncoding
 from dsh_acp.session.log import Event, TypedFold
-from dsh_acp.session.versions import log_version
+from dsh_acp.session.versions import Successor, changes_between, log_version
+from dsh_acp.text.encoding import digest
 from dsh_acp.text.lines import plain, styled_like
+
+T = TypeVar("T")
+LARGE = 2**16  # characters
 
 
 class Encodings(TypedFold, reads=[FileEncoding]):
@@ -29,6 +36,7 @@ async def read_document(agent: Agent, documents: Documents, place: Location, enc
     """Read a file in the encoding that is named now, else in the one that was last named for it."""
     known = agent.session.fold(Encodings).of_file.get(place.real, "utf-8")
     document = await documents.read(agent.workspace, place, encoding or known)
+    await in_thread_if_large(document.text, lambda: document.version)
     if document.encoding != known:
         agent.session.log(FileEncoding(file=place.real, encoding=document.encoding))
     return document
@@ -52,12 +60,32 @@ async def traits_of(agent: Agent, document: Document) -> Traits:
     return Traits(raw, mode)
 
 
+async def in_thread_if_large(text: str | None, work: Callable[[], T]) -> T:
+    """Do work on a text that changes nothing, so that a cancel need not wait for it."""
+    if len(text or "") > LARGE:
+        return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+    return work()
+
+
+def _versions_of(change: Change) -> list[Successor]:
+    before = change.before
+    if before.text is None or before.version is None or change.after is None:
+        return []
+    after = plain(change.after)
+    following = Successor(after, digest(after), before.version, changes_between(before.text, after))
+    return [Successor(before.text, before.version), following]
+
+
 async def save_change(agent: Agent, documents: Documents, change: Change, call_id: str) -> Saved:
     """Commit a call's change. A subagent's is also logged by the agents above it, so that their undo covers it."""
     deleted = await traits_of(agent, change.before) if change.after is None else None
+    known = await in_thread_if_large(change.before.text, lambda: _versions_of(change))
 
     def record(saved: Saved) -> None:
         path, file = saved.before.location
+        for document in (saved.before, saved.after):
+            if same := next((each for each in known if each.text == document.text), None):
+                document.version = same.version  # which is slow to work out again
         owner: Agent | None = agent
         while owner:
             changed = FileChanged(
@@ -65,9 +93,9 @@ async def save_change(agent: Agent, documents: Documents, change: Change, call_i
                 path=path,
                 file=file,
                 encoding=saved.before.encoding,
-                before=log_version(owner.session, file, saved.before.text),
-                written=log_version(owner.session, file, saved.written and plain(saved.written)),
-                after=log_version(owner.session, file, saved.after.text),
+                before=log_version(owner.session, file, saved.before.text, known),
+                written=log_version(owner.session, file, saved.written and plain(saved.written), known),
+                after=log_version(owner.session, file, saved.after.text, known),
                 by=None if owner is agent else agent.id,
                 whole=change.whole,
                 raw=log_version(owner.session, file, deleted.raw) if deleted else None,

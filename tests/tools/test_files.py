@@ -1,3 +1,4 @@
+import gc
 import os
 import resource
 
@@ -6,6 +7,7 @@ import pytest
 
 from dsh_acp import Input
 from dsh_acp.testing import call, together
+from dsh_acp.workspace.documents import Snapshot
 from dsh_providers.fs.local import LocalFs
 
 TEXT = "".join(f"line {n};\n" for n in range(1, 41))
@@ -234,3 +236,41 @@ def test_many_edits_of_a_large_file_log_it_once(dsh):
     dsh.file("a.txt", "".join(f"<{n}>\n" for n in range(20_000)))
     turn = dsh.start(mode="workspace-write").play(READ, *(edit(f"<{n}>", f"[{n}]") for n in range(20)))
     assert ["text" in version for version in turn.data("fs/version")] == [True] + [False] * 20
+
+
+def test_a_miss_in_a_large_table_names_the_nearest_row(dsh):
+    rows = [", ".join(str(row * 7919 * column % 10_007) for column in range(1, 25)) for row in range(1, 8000)]
+    dsh.file("a.txt", "\n".join(rows))
+    turn = dsh.start(mode="workspace-write").play(READ, edit(rows[7500].replace(", ", ",", 1), "x"))
+    assert turn.results[1].endswith(f"\n7501\t{rows[7500]}")
+
+
+def test_a_miss_tells_nothing_of_a_file_that_was_not_read(dsh):
+    dsh.file("a.txt", "the password is hunter2\n" * 10_000)
+    assert "hunter2" not in dsh.start().play(edit("the password is x", "y")).results[0]
+
+
+def test_many_replacements_keep_mixed_line_ends_and_can_be_undone(dsh):
+    path = dsh.file("a.txt", before := b"a\r\nold\nb\n" * 12_000)
+    talk = dsh.start(mode="workspace-write")
+    talk.play(READ, edit("old", "n\nm", replace_all=True))
+    assert path.read_bytes() == b"a\r\nn\nm\nb\n" * 12_000
+    path = dsh.file("b.txt", before := before.replace(b"\r", b""))
+    talk.play(
+        call("read", file_path="b.txt"), call("edit", file_path=path, old_string="a", new_string="", replace_all=True)
+    )
+    talk.prompt("/undo")
+    assert path.read_bytes() == before
+
+
+def test_an_edits_texts_are_freed_with_its_call(dsh):
+    dsh.file("a.txt", TEXT)
+    talk = dsh.start(mode="workspace-write")
+    talk.play(READ)
+    gc.collect()
+    gc.disable()
+    try:
+        talk.play(*(edit(f"line {number};", "changed") for number in range(1, 11)))
+        assert sum(type(each) is Snapshot for each in gc.get_objects()) <= 3
+    finally:
+        gc.enable()

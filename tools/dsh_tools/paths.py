@@ -5,6 +5,9 @@ from __future__ import annotations
 import posixpath
 import re
 from contextlib import suppress
+from functools import partial
+
+import anyio
 
 from dsh_acp.agent.tools import Call
 from dsh_acp.errors import ToolError
@@ -60,6 +63,7 @@ async def _near(call: Call, path: str) -> str:
     if not await call.ctx[FS].stat(folder):
         return await _near(call, folder)
     names = {each.casefold(): each for each in (await call.ctx[FS].list(folder))[:MAX_COMPARED]}
-    close = get_close_matches(name.casefold(), names, cutoff=0.55)
+    find = partial(get_close_matches, name.casefold(), names, cutoff=0.55)
+    close = await anyio.to_thread.run_sync(find, abandon_on_cancel=True)
     similar = [workspace.shorten(f"{folder}/{names[each]}") for each in close]
     return f"Similar: {', '.join(similar)}." if similar else ""

@@ -8,9 +8,10 @@ from typing import Annotated, NamedTuple
 from dsh_acp.agent.tools import Call, Intent, Result, tool
 from dsh_acp.errors import ToolError
 from dsh_acp.seams.documents import Change, Document
-from dsh_acp.text.diff import hunks
+from dsh_acp.text.diff import text_hunks
 from dsh_acp.text.lines import plain
 from dsh_acp.workspace.edits import open_document, save_edit
+from dsh_acp.workspace.files import in_thread_if_large
 from dsh_tools.lenient import Lenient
 from dsh_tools.paths import meant_path, not_found
 
@@ -52,10 +53,11 @@ async def edit(
     edits: Annotated[list[Replacement] | None, "In place of one pair: several, made in order, all or none"] = None,
 ) -> Result:
     """Replace text in a file that you read in an earlier reply. Line ends and encoding are kept for you."""
-    assert call.intent.change
-    outcome = _edited(call.intent.change.before, _replacements(old_string, new_string, replace_all, edits))
+    assert isinstance(call.intent.change, Replacing)
+    outcome = _unless_failed(call.intent.change.outcome)
     noun = "replacement" if outcome.made == 1 else "replacements"
-    return await save_edit(call, f" Made {outcome.made} {noun}{outcome.places()}.")
+    places = await in_thread_if_large(outcome.before, outcome.places)
+    return await save_edit(call, f" Made {outcome.made} {noun}{places}.")
 
 
 @edit.intent
@@ -74,9 +76,10 @@ async def _describe_edit(
     before = await open_document(call, await meant_path(call, file_path))
     if before.text is None and call.agent.workspace.contains(before.location.real):
         raise await not_found(call, before.location)
-    change = Change(before, lambda: _edited(before, replacements).text, whole=False)
-    above, found, _ = (before.text or "").partition(replacements[0].old_string or "\0")
-    line = above.count("\n") + 1 if found else None
+    change = await in_thread_if_large(before.text, lambda: Replacing(before, replacements))
+    text = before.text or ""
+    place = text.find(replacements[0].old_string or "\0")
+    line = text.count("\n", 0, place) + 1 if place >= 0 else None
     return Intent(f"Edit {call.agent.workspace.shorten(before.location.path)}", change=change, line=line)
 
 
@@ -109,11 +112,30 @@ class Edited(NamedTuple):
         return changed_lines(self.before, self.text) if self.cells is None else _enumerated(" in cell", self.cells)
 
 
+class Replacing(Change):
+    """Makes the replacements at once, but keeps a failure until the policies have let the call see the file."""
+
+    def __init__(self, before: Document, replacements: list[Replacement]) -> None:
+        outcome: Edited | ToolError
+        try:
+            outcome = _edited(before, replacements)
+        except ToolError as error:
+            outcome = error.with_traceback(None)
+        self.outcome = outcome
+        super().__init__(before, lambda: _unless_failed(outcome).text, whole=False)
+
+
+def _unless_failed(outcome: Edited | ToolError) -> Edited:
+    if isinstance(outcome, ToolError):
+        raise outcome
+    return outcome
+
+
 def changed_lines(before: str, after: str) -> str:
     """Say on which lines of the new text the changes start."""
     starts = []
     shift = 1
-    for hunk in hunks(before.split("\n"), after.split("\n")):
+    for hunk in text_hunks(before, after):
         starts.append(hunk.start + shift)
         shift += len(hunk.lines) - (hunk.end - hunk.start)
     return _enumerated(" at line", starts)

@@ -8,7 +8,6 @@ from dsh_acp.text.lookalikes import carried_over, find_alike, name_untypable, ty
 
 MAX_CHARACTERS = 32 * 2**20  # of a file after an edit
 MAX_PLACES = 10  # that an error names
-COMPARED_LINES = 5000
 # Past these many characters, of a file and of a replacement, a look-alike is named instead of matched.
 MAX_ALIKE_FILE = 2**21
 MAX_ALIKE_EDIT = 4000
@@ -24,9 +23,9 @@ def replaced(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, i
         return _replaced_alike(text, old, new, everywhere=everywhere)
     if not everywhere and text.find(old, first + 1) >= 0:
         raise _ambiguous(text, old)
-    count = text.count(old)
+    count = text.count(old) if everywhere else 1
     _check_size(len(text) + count * (len(new) - len(old)))
-    return text.replace(old, new), count
+    return text.replace(old, new, count), count
 
 
 def _replaced_alike(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, int]:
@@ -63,15 +62,16 @@ def _ambiguous(text: str, old: str) -> ToolError:
 
 
 def nearest(text: str, old: str) -> str:
-    from difflib import get_close_matches
+    from rapidfuzz import fuzz, process
 
-    lines, wanted = lines_of(text), lines_of(old)
-    keys, sought = ([" ".join(line[:200].split()) for line in each] for each in (lines, wanted))
-    anchor = max(range(len(sought)), key=lambda index: len(sought[index]))
-    words = set(sought[anchor].split())
-    likely = sorted(dict.fromkeys(keys), key=lambda key: -len(words.intersection(key.split())))[:COMPARED_LINES]
-    for match in get_close_matches(sought[anchor], likely, 1, 0.5):
-        start = max(keys.index(match) - anchor, 0)
+    def key(line: str) -> str:
+        return " ".join(line[:200].split())
+
+    wanted = list(map(key, lines_of(old)))
+    anchor = max(range(len(wanted)), key=lambda index: len(wanted[index]))
+    lines = lines_of(text)
+    if match := process.extractOne(wanted[anchor], map(key, lines), scorer=fuzz.ratio, score_cutoff=50):
+        start = max(match[2] - anchor, 0)
         shown = [line[:300] for line in lines[start : start + min(len(wanted), 30)]]
         odd = name_untypable("".join(shown))
         note = f" It holds {odd}." if odd else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Annotated
 
 from dsh_acp.agent.tools import Call, Intent, Result, Tool, tool
@@ -9,8 +10,9 @@ from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Positive
 from dsh_acp.seams.documents import DOCUMENTS, Document, Page, io_error
 from dsh_acp.seams.fs import FS, Fs
+from dsh_acp.text.diff import line_start
 from dsh_acp.text.lines import lines_of, numbered, plain
-from dsh_acp.workspace.files import read_document
+from dsh_acp.workspace.files import in_thread_if_large, read_document
 from dsh_tools.paths import locate, not_found
 
 from .notebook import HOW_TO_EDIT, Notebook
@@ -59,7 +61,7 @@ Also reads PDFs, notebooks and folders."""
             raise await not_found(call, place)
         if notebook := Notebook.parse(place.path, document.text):
             return _page_of_notebook(document, notebook, offset, count)
-        return _page_of_text(document, offset, count)
+        return await in_thread_if_large(document.text, partial(_page_of_text, document, offset, count))
 
     @read.intent
     async def _(call: Call, file_path: str, offset: int) -> Intent:
@@ -70,15 +72,16 @@ Also reads PDFs, notebooks and folders."""
 
 
 def _page_of_text(document: Document, offset: int, count: int) -> Result:
-    lines = lines_of(document.text or "")
-    if offset > max(len(lines), 1):
-        raise ToolError("FS_BAD_OFFSET", f"The file has {len(lines)} lines. Use a lower offset.")
-    shown, cut = fitted(lines[offset - 1 : offset - 1 + count])
+    whole = document.text or ""
+    total = whole.count("\n") + (1 if whole and not whole.endswith("\n") else 0)
+    if offset > max(total, 1):
+        raise ToolError("FS_BAD_OFFSET", f"The file has {total} lines. Use a lower offset.")
+    shown, cut = fitted(lines_of(whole[line_start(whole, offset - 1) : line_start(whole, offset - 1 + count)]))
     last = offset + len(shown) - 1
     text = numbered(shown, offset) or "(empty file)"
-    if last < len(lines):
-        text += f"\n\n(Lines {offset}-{last} of {len(lines)}. Go on with offset={last + 1}.)"
-    return Result(text, value=Page(document, offset, last, len(lines), cut))
+    if last < total:
+        text += f"\n\n(Lines {offset}-{last} of {total}. Go on with offset={last + 1}.)"
+    return Result(text, value=Page(document, offset, last, total, cut))
 
 
 def _page_of_notebook(document: Document, notebook: Notebook, offset: int, count: int) -> Result:

@@ -47,7 +47,8 @@ async def ask_if_needed(sources: Sources, call: Call) -> None:
     by_host_alone = call.agent.mode.confined and not approved and not rules.allows_tool(call)
     onward = ("allow",) if by_host_alone else ("allow", None)
     call.may_read = lambda real: real in named or not rules.hides(real)
-    call.may_fetch = lambda host: host == call.intent.host or rules.verdict_on_host(host) in onward
+    first_host = call.intent.host  # a cycle through the call would keep its file's texts in memory
+    call.may_fetch = lambda host: host == first_host or rules.verdict_on_host(host) in onward
 
 
 async def matches(rule: Rule, call: Call) -> bool:

@@ -7,6 +7,7 @@ call of one of those two, whose `part_of` is the patch's call. The user is asked
 from __future__ import annotations
 
 import re
+from functools import partial
 
 from dsh_acp.agent import order
 from dsh_acp.agent.events import POST_EXECUTE, PRE_EXECUTE, REQUEST, Header
@@ -15,6 +16,7 @@ from dsh_acp.kernel import Context, Next
 from dsh_acp.seams.documents import Change, Saved
 from dsh_acp.text.excerpts import first_line
 from dsh_acp.workspace.edits import report
+from dsh_acp.workspace.files import in_thread_if_large
 from dsh_tools.fs.changing import changed_lines, edit, write
 
 Outcome = tuple[Call, Result]
@@ -73,8 +75,8 @@ async def _check_each_file(call: Call, next: Next[Call, None]) -> None:
     if call.tool is apply_patch:
         for change in call.intent.patch:
             await call.agent.ctx.waterfall(PRE_EXECUTE, _part(call, change), let_through)
-        for change in call.intent.patch:
-            _ = change.after  # a hunk that does not fit fails here, before the user is asked
+        for change in call.intent.patch:  # a hunk that does not fit fails here, before the user is asked
+            await in_thread_if_large(change.before.text, partial(getattr, change, "after"))
     await next(call)
 
 
@@ -89,7 +91,8 @@ async def _report_each_file(outcome: Outcome, next: Next[Outcome, Result]) -> Re
     results = []
     for change, each in saved.items():
         in_place = each.before.text and each.written and not each.before.location.path.lower().endswith(".ipynb")
-        places = f" It differs{changed_lines(each.before.text or '', each.written or '')}." if in_place else ""
+        compare = partial(changed_lines, each.before.text or "", each.written or "")
+        places = f" It differs{await in_thread_if_large(each.written, compare)}." if in_place else ""
         part = (_part(call, change), report(call, change, each, places))
         results.append(await call.agent.ctx.waterfall(POST_EXECUTE, part, unchanged))
     text = "\n".join(each.text for each in results)

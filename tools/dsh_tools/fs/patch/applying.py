@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import accumulate
 
 from dsh_acp.errors import ToolError
 from dsh_acp.text.lines import lines_of
@@ -68,7 +69,7 @@ class Finder:
 
     def __init__(self, lines: list[str]) -> None:
         self._lines = lines
-        self._joined: dict[Callable[[str], str], str] = {}
+        self._joined: dict[Callable[[str], str], tuple[str, list[int]]] = {}  # with where each line starts
 
     def place(self, hunk: Hunk, cursor: int) -> tuple[int, Hunk]:
         """Find the first place from `cursor` on, and return it with the hunk that fits there. Raises LookupError."""
@@ -110,9 +111,10 @@ class Finder:
         """Search joined text, which takes linear time however alike the lines are."""
         for normal in comparisons:
             if normal not in self._joined:
-                self._joined[normal] = "\n" + "".join(normal(line) + "\n" for line in self._lines)
-            text = self._joined[normal]
-            offset = len(text) - len(text.split("\n", start + 1)[-1]) - 1
+                lines = [normal(line) + "\n" for line in self._lines]
+                self._joined[normal] = "\n" + "".join(lines), list(accumulate(map(len, lines), initial=0))
+            text, offsets = self._joined[normal]
+            offset = offsets[min(start, len(self._lines))]
             at = text.find("\n" + "".join(normal(line) + "\n" for line in wanted), offset)
             if at >= 0:
                 return start + text.count("\n", offset, at)
