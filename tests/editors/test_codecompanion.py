@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import threading
 from pathlib import Path
 
@@ -53,6 +54,8 @@ def test_a_rejection_then_files_that_are_not_open_then_undo(desk, nvim):
     create = call("write", file_path="new/b.py", content="made = 1\n")
     desk.server.script = [READ, EDIT, say("Left."), EDIT, create, say("Both.")]
     lua = """
+        vim.ui.input = function(_, reply) reply("the-reason") end
+        vim.ui.select = function(choices, _, pick) pick(choices[1]) end
         vim.cmd.Dsh()
         send("Change it") await("+x = 2") press("g3") await("Left.") idle()
         assert(vim.fn.readfile("a.py")[1] == "x = 1")
@@ -62,6 +65,19 @@ def test_a_rejection_then_files_that_are_not_open_then_undo(desk, nvim):
     """
     nvim(CHAT + lua)
     assert file.read_bytes() == b"x = 1\r\n" and not (desk.workspace / "new/b.py").exists()
+    assert b"the-reason" in desk.server.last.raw and not (desk.home / "permissions.json").exists()
+
+
+def test_an_mcp_servers_form_is_asked_field_by_field(desk, nvim):
+    desk.run("mcp", "add", "s", "--", sys.executable, Path(__file__).parents[1] / "support/mcp_server.py", "stdio")
+    desk.server.script = [call("mcp__s__order"), say("Ordered.")]
+    lua = """
+        vim.ui.input = function(_, reply) reply("3") end
+        vim.ui.select = function(choices, _, pick) pick(choices[1]) end
+        vim.cmd("Dsh Order") await("Ordered.")
+    """
+    nvim(CHAT + lua)
+    assert desk.server.last.body["messages"][-1]["content"] == '{"size":"small","count":3,"gift":true}'
 
 
 def test_a_selection_a_whole_command_and_a_question(desk, nvim):
@@ -108,6 +124,7 @@ def test_a_missing_key_is_named(nvim):
 def test_stop_a_picker_and_a_past_session(desk, nvim):
     desk.file("AGENTS.md", "Indent with tabs.\n")
     desk.file(".cursorrules", "Be brief.\n")
+    desk.file(".goosehints", "Be kind.\n")
     held = threading.Event()
     desk.server.script = [stream(chunk(content="So far"), held), say("Second answer.")]
     lua = """
@@ -117,7 +134,7 @@ def test_stop_a_picker_and_a_past_session(desk, nvim):
     nvim(CHAT + lua)
     held.set()
     sent = json.dumps(desk.server.last.body)
-    assert [sent.count(text) for text in ("Indent with tabs.", "Be brief.", "First question")] == [1, 1, 1]
+    assert [sent.count(text) for text in ("Indent with tabs.", "Be brief.", "Be kind.", "First question")] == [1] * 4
     assert json.loads(desk.run("sessions", "list", "--json").stdout)[0]["title"] == "First question"
     lua = """
         local function slash(name)

@@ -107,7 +107,8 @@ class EditorUser:
 
     async def fill(self, form: Form) -> Filled | None:
         shows_forms = capability(self._capabilities, "elicitation", "form")
-        if not shows_forms or capability(self._capabilities, "_meta", "dsh", "view"):  # ours shows one field
+        shows_one_field = any(capability(self._capabilities, "_meta", "dsh", name) for name in ("view", "oneField"))
+        if shows_one_field or not shows_forms:
             return await ask_each_field(self, form)
         return Filled(await self._show_form(form))
 

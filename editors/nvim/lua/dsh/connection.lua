@@ -3,7 +3,8 @@
 
 local buffers = require("dsh.buffers")
 
-local NOT_FOUND, FAILED = -32002, -32603
+local NOT_FOUND = -32002
+local FAILED = -32603
 local OWN_WORDS = "Something else…"
 
 local M = {}
@@ -102,8 +103,29 @@ function M.intercept(Connection)
     return notify(self, method, params)
   end
 
+  -- CodeCompanion has one key for "always", which picks the last such option. So ask which of them is meant.
+  local send_result = Connection.send_result
+  function Connection:send_result(id, result)
+    local options = self.dsh_lasting and self.dsh_lasting[id] or {}
+    if #options < 2 or vim.tbl_get(result, "outcome", "optionId") ~= options[#options].optionId then
+      return send_result(self, id, result)
+    end
+    local function name_of(option)
+      return option.name
+    end
+    vim.ui.select(options, { prompt = "For how long?", format_item = name_of }, function(option)
+      send_result(self, id, { outcome = { outcome = "selected", optionId = option and option.optionId or "once" } })
+    end)
+  end
+
   function Connection:handle_incoming_request_or_notification(message)
     local method = self.adapter.name == "dsh" and message.method
+    if method == "session/request_permission" then
+      self.dsh_lasting = self.dsh_lasting or {}
+      self.dsh_lasting[message.id] = vim.tbl_filter(function(option)
+        return option.kind == "allow_always"
+      end, message.params.options)
+    end
     local shown = method == "session/request_permission" and details(message.params)
     if shown then
       pass_on(self, shown)

@@ -1,5 +1,7 @@
 -- dsh as an adapter of CodeCompanion. `dsh setup nvim` installs this, and replaces it when it is run again.
 
+local READ_BY_DSH = { "AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", ".cursorrules" }
+
 local M = {}
 
 local function launch()
@@ -10,13 +12,14 @@ local function launch()
   return vim.json.decode(table.concat(vim.fn.readfile(file), "\n"))
 end
 
----CodeCompanion puts its rules files before the prompt, whose first line is the session's title. Two of them dsh
+---CodeCompanion puts its rules files before the prompt, whose first line is the session's title. Some of them dsh
 ---reads by itself.
 local function form_messages(adapter, messages, capabilities)
-  local prompt, rules = {}, {}
+  local prompt = {}
+  local rules = {}
   for _, message in ipairs(messages) do
     local file = tostring(message.context and message.context.id):match("^<rules>(.*)</rules>$")
-    if file ~= "AGENTS.md" and file ~= "CLAUDE.md" then
+    if not (file and vim.list_contains(READ_BY_DSH, vim.fs.basename(file))) then
       table.insert(file and rules or prompt, message)
     end
   end
@@ -44,6 +47,7 @@ function M.adapter(overrides)
       clientCapabilities = {
         fs = { readTextFile = served, writeTextFile = served },
         elicitation = served and { form = vim.empty_dict() } or nil,
+        _meta = { dsh = { oneField = true } }, -- dsh then asks for a form's fields one by one
       },
     },
     handlers = {
