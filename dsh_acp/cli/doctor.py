@@ -113,7 +113,8 @@ async def _model(ctx: Context) -> AsyncIterator[Finding]:
 
 
 async def _sandbox(ctx: Context) -> AsyncIterator[Finding]:
-    sandbox, fs = ctx.get(SANDBOX), ctx.get(FS)
+    sandbox = ctx.get(SANDBOX)
+    fs = ctx.get(FS)
     if sandbox and (backend := await sandbox.backend()):
         yield Finding("ok", "sandbox", backend)
         if backend in SANDBOX_GAPS:

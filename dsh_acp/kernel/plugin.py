@@ -18,7 +18,8 @@ class Key(Generic[T]):
     """Names a service of type `T`. Keys of one name are the same key."""
 
     def __init__(self, name: str, description: str = "") -> None:
-        self.name, self.description = name, description
+        self.name = name
+        self.description = description
 
     def __repr__(self) -> str:
         return f"Key({self.name!r})"

@@ -28,7 +28,8 @@ class Registry(Service, Generic[T]):
         self._entries: dict[Scope | None, dict[str, tuple[T, Context]]] = {}
 
     def register(self, item: T) -> Effect:
-        ctx, name = self.ctx, item.name
+        ctx = self.ctx
+        name = item.name
         if taken := self._entries.get(ctx.scope, {}).get(name):
             raise KernelError(f"{taken[1].fiber.label} has registered the {self.noun} {name!r} already")
 

@@ -11,7 +11,8 @@ from dsh_acp.errors import UsageError
 
 from .rows import Row, apply_patch, read_yaml
 
-MANIFEST, PACKAGES = "plugins.yml", "packages"
+MANIFEST = "plugins.yml"
+PACKAGES = "packages"
 
 
 class Added(NamedTuple):

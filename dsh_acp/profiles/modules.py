@@ -41,7 +41,8 @@ def run_source(source: bytes | str, file: str) -> ModuleType:
     # From source, and under a new name: a cached .pyc or module would hide an edit made in the same second.
     name = f"dsh_plugin_{next(_serial)}"
     module = importlib.util.module_from_spec(ModuleSpec(name, SourceFileLoader(name, file)))
-    module.__file__, sys.modules[name] = file, module
+    module.__file__ = file
+    sys.modules[name] = module
     exec(compile(source, file, "exec", dont_inherit=True), vars(module))
     return module
 

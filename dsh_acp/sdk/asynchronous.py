@@ -11,7 +11,7 @@ from typing import Self
 import anyio
 
 from dsh_acp.errors import AuthRequired, DshError, ServerExited, TurnFailed, UsageError
-from dsh_acp.session.messages import text_block
+from dsh_acp.session.content import text_block
 from dsh_acp.text.encoding import Json
 from dsh_acp.wire.acp import PROTOCOL_VERSION
 from dsh_acp.wire.acp.client import connect
@@ -45,7 +45,8 @@ class AsyncDeepSeekHarness(Options):
                 await peer.request("initialize", hello)
             except RpcError:
                 raise UsageError(self._last_words()) from None
-            self._peer, self._stack = peer, stack.pop_all()
+            self._peer = peer
+            self._stack = stack.pop_all()
         return self
 
     async def __aexit__(self, *error: object) -> None:
@@ -63,7 +64,7 @@ class AsyncDeepSeekHarness(Options):
         """One turn, in a new session or in the one named. The callbacks may be async."""
         if (peer := self._peer) is None:
             raise UsageError("The harness is not open. Use it in an `async with` block.")
-        blocks = [text_block(prompt)] if isinstance(prompt, str) else list(prompt)
+        blocks = [dict(text_block(prompt))] if isinstance(prompt, str) else list(prompt)
         with self._typed_errors(peer):
             session_id = await self._open_session(peer, session_id)
             async with self._open[session_id]:

@@ -43,7 +43,8 @@ class Options:
 
     def __post_init__(self) -> None:
         # The server may start later, from another working directory.
-        self.cwd, self.dsh_home = _absolute(self.cwd), self.dsh_home and _absolute(self.dsh_home)
+        self.cwd = _absolute(self.cwd)
+        self.dsh_home = self.dsh_home and _absolute(self.dsh_home)
         patches = [self.patches] if isinstance(self.patches, str | os.PathLike) else self.patches
         self.patches = [_absolute(patch) for patch in patches]
 

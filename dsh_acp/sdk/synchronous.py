@@ -28,7 +28,8 @@ class DeepSeekHarness(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._running: tuple[BlockingPortal, AsyncDeepSeekHarness] | None = None
-        self._stack, self._starting = ExitStack(), Lock()
+        self._stack = ExitStack()
+        self._starting = Lock()
         weakref.finalize(self, self._stack.close)
 
     def __enter__(self) -> Self:
@@ -58,7 +59,8 @@ class DeepSeekHarness(Options):
 
         def here(callback: Callable[[Json], T]) -> Callable[[Json], Awaitable[T]]:
             async def hand_over(value: Json) -> T:
-                done, results = anyio.Event(), list[T]()
+                done = anyio.Event()
+                results = list[T]()
 
                 def call() -> None:
                     results.append(callback(value))
@@ -70,7 +72,8 @@ class DeepSeekHarness(Options):
 
             return hand_over
 
-        update, approve = here(on_update) if on_update else None, here(on_approval) if on_approval else None
+        update = here(on_update) if on_update else None
+        approve = here(on_approval) if on_approval else None
         run = partial(harness.run, session_id=session_id, on_update=update, on_approval=approve, timeout=timeout)
         turn = portal.start_task_soon(run, prompt)
         turn.add_done_callback(lambda _: work.put(None))

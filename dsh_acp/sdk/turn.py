@@ -23,8 +23,10 @@ class Turn:
     """The caller's callbacks run one at a time and in order, in the task that called `take`."""
 
     def __init__(self, peer: Peer, session_id: str, on_update: OnUpdate | None, on_approval: OnApproval | None) -> None:
-        self._peer, self._session = peer, {"sessionId": session_id}
-        self._on_update, self._on_approval = on_update, on_approval
+        self._peer = peer
+        self._session = {"sessionId": session_id}
+        self._on_update = on_update
+        self._on_approval = on_approval
         self._post, self._callbacks = anyio.create_memory_object_stream[Callable[[], object]](math.inf)
         self._events: list[Json] = []
         self._denied: list[Json] = []
@@ -37,7 +39,8 @@ class Turn:
             self._later(partial(self._on_update, update))
 
     async def approve(self, call: Json) -> bool:
-        decided, allowed = anyio.Event(), False
+        decided = anyio.Event()
+        allowed = False
 
         async def decide() -> None:
             nonlocal allowed

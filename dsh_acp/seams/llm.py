@@ -108,7 +108,9 @@ class LlmError(DshError):
         status: int | None = None,
     ) -> None:
         super().__init__(message)
-        self.kind, self.retry_after, self.status = kind, retry_after, status
+        self.kind = kind
+        self.retry_after = retry_after
+        self.status = status
 
 
 class Provider(Protocol):

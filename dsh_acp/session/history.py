@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import islice
 
-from dsh_acp.text.encoding import from_json, to_json
+from dsh_acp.text.encoding import json_object, to_json
 
 from .content import text_of
 from .events import (
@@ -203,8 +203,4 @@ def edit_history(session: Session, texts: dict[int, str], *, trial: bool = False
 
 def _sendable(call: ToolCall) -> ToolCall:
     """Empty broken arguments, which servers refuse in a history. The call's result says what was wrong."""
-    try:
-        valid = isinstance(from_json(call.arguments), dict)
-    except ValueError:
-        valid = False
-    return call if valid else call._replace(arguments="{}")
+    return call._replace(arguments="{}") if json_object(call.arguments) is None else call

@@ -71,9 +71,5 @@ def estimate_tokens(text: str) -> int:
     return len(text if text.isascii() else text.encode(errors="replace")) // 4
 
 
-def text_block(text: str) -> Json:
-    return {"type": "text", "text": text}
-
-
 def images_of(content: Sequence[Block]) -> tuple[Image, ...]:
     return tuple(Image(block["mimeType"], block["data"]) for block in content if block["type"] == "image")

@@ -22,5 +22,19 @@ def from_json(data: str | bytes) -> Any:
         raise ValueError("the JSON is nested too deeply") from None
 
 
+def json_or_text(text: str) -> Any:
+    """Parse a text if it is JSON, and else return it as it is."""
+    try:
+        return from_json(text)
+    except ValueError:
+        return text
+
+
+def json_object(text: str) -> Json | None:
+    """Return the JSON object that a text holds, or None if it holds anything else."""
+    parsed = json_or_text(text)
+    return parsed if isinstance(parsed, dict) else None
+
+
 def digest(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()

@@ -24,6 +24,16 @@ def fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
+def visible(text: str) -> str:
+    """Spell out the characters that cannot be seen, which could hide a part of what is approved."""
+    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)
+
+
+def first_items(lines: list[str], limit: int) -> list[str]:
+    """Cut a list in Markdown, and say how much is left out."""
+    return [*lines[:limit], f"- And {len(lines) - limit:,} more."] if len(lines) > limit else lines
+
+
 def harmless(text: str) -> str:
     """Replace the control characters by which text could steer a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text.replace("\r\n", "\n"))

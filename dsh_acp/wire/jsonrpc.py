@@ -17,8 +17,14 @@ from .framing import read_lines
 if TYPE_CHECKING:
     from anyio.abc import TaskGroup
 
-PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32601, -32602, -32603
-AUTH_REQUIRED, NOT_FOUND, CANCELLED = -32000, -32002, -32800
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+AUTH_REQUIRED = -32000
+NOT_FOUND = -32002
+CANCELLED = -32800
 CODES = ((AuthRequired, AUTH_REQUIRED), (SessionNotFound, NOT_FOUND), (UsageError, INVALID_PARAMS))
 LONGEST_LINE = 256 * 2**20
 log = logging.getLogger("dsh")
@@ -106,16 +112,19 @@ class Peer:
         if not line.strip():
             return None
         try:
-            text, garbled = line.decode("utf-8-sig"), False
+            text = line.decode("utf-8-sig")
+            garbled = False
         except UnicodeDecodeError:
-            text, garbled = line.decode(errors="replace"), True
+            text = line.decode(errors="replace")
+            garbled = True
         try:
             message = from_json(text)
         except ValueError as error:
             return self._refuse(None, PARSE_ERROR, f"The line is not JSON: {error}")
         if not isinstance(message, dict) or not isinstance(message.get("id"), int | str | None):
             return self._refuse(None, INVALID_REQUEST, "A message must be a JSON object, with a number or text as id.")
-        method, params = message.get("method"), message.get("params")
+        method = message.get("method")
+        params = message.get("params")
         if method is None:
             if settle := self._asked.pop(message.get("id", ""), None):
                 settle({"error": {"message": "the answer is not UTF-8"}} if garbled else message)
@@ -130,7 +139,8 @@ class Peer:
             self._serving[number].cancel()
 
     async def _handle(self, handler: Handler | None, message: Json) -> None:
-        number, params = message.get("id"), message.get("params")
+        number = message.get("id")
+        params = message.get("params")
         try:
             if handler is None:
                 raise RpcError(METHOD_NOT_FOUND, f"There is no method {message['method']}.")

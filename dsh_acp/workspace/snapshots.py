@@ -233,7 +233,9 @@ class SnapshotStore:
         """Part the paths to take in from those to drop, and note their modes."""
         if len(paths) > MAX_FILES:
             raise GitError(f"the workspace has over {MAX_FILES:,} files that git does not ignore")
-        taken, dropped, left_out = [], [], {}
+        taken = []
+        dropped = []
+        left_out = {}
         size = 0
         is_real = cache(self._is_real_folder)
         for path in paths:

@@ -7,7 +7,8 @@ MAX_NAMED = 20
 
 
 def unsaved_note(call: Call) -> str:
-    documents, workspace = call.ctx.get(DOCUMENTS), call.agent.workspace
+    documents = call.ctx.get(DOCUMENTS)
+    workspace = call.agent.workspace
     if not (paths := sorted(documents.unsaved(workspace)) if documents else []):
         return ""
     names = ", ".join(map(workspace.shorten, paths[:MAX_NAMED])) + (", …" if paths[MAX_NAMED:] else "")

@@ -68,7 +68,8 @@ async def _add(profile: Profile, source: str) -> None:
 
 
 async def _remove(profile: Profile, source: str) -> None:
-    before, name = read_added(profile.folder), normalised(os.path.basename(source))
+    before = read_added(profile.folder)
+    name = normalised(os.path.basename(source))
     gone = [each for each in before if each.source == _without_secret(source) or each.name == name]
     gone = gone or [
         each for each in before if each.source == os.path.abspath(source) or name in _row_ids(profile, each)
@@ -110,7 +111,8 @@ def _without_secret(source: str) -> str:
 
 def _sweep(profile: Profile) -> None:
     """Remove the installed folders that the manifest does not name, and the folders that leaves empty."""
-    packages, wanted = profile.folder / PACKAGES, {each.folder for each in read_added(profile.folder)}
+    packages = profile.folder / PACKAGES
+    wanted = {each.folder for each in read_added(profile.folder)}
     for folder in packages.glob("*"):
         if folder.name not in wanted:
             shutil.rmtree(folder, ignore_errors=True)

@@ -127,9 +127,11 @@ async def copy(host: Host, options: argparse.Namespace) -> int | None:
     source, target = [await find_store(options.ctx, name) for name in (options.source, options.target)]
     if source is target:
         raise UsageError("Both ends are the store in use. Name another with --from or --to, such as jsonl or postgres.")
-    stored, status = (await source.list())[::-1], 0  # oldest first, which keeps their order
+    stored = (await source.list())[::-1]  # oldest first, which keeps their order
+    status = 0
     wanted = list(dict.fromkeys(options.id)) or [each.id for each in stored]
-    named, subagents = set(wanted), defaultdict[str | None, list[str]](list)
+    named = set(wanted)
+    subagents = defaultdict[str | None, list[str]](list)
     for each in stored:
         if each.id not in named:
             subagents[each.parent].append(each.id)

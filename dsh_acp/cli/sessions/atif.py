@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from dsh_acp.agent.cost import Bill
 from dsh_acp.agent.models import Models
 from dsh_acp.seams.store import Store
@@ -22,7 +20,7 @@ from dsh_acp.session.events import (
 )
 from dsh_acp.session.folds import Totals, prompt_of
 from dsh_acp.session.log import Event, Session, iso_time
-from dsh_acp.text.encoding import Json, from_json
+from dsh_acp.text.encoding import Json, json_object
 from dsh_acp.version import __version__
 
 SCHEMA_VERSION = "ATIF-v1.8"
@@ -130,7 +128,5 @@ def _metrics(usage: Json) -> Json:
 
 
 def _arguments(text: str) -> Json:
-    with suppress(ValueError):
-        if isinstance(arguments := from_json(text.strip() or "{}"), dict):
-            return arguments
-    return {"unparsed": text}
+    arguments = json_object(text.strip() or "{}")
+    return {"unparsed": text} if arguments is None else arguments

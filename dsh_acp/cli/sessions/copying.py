@@ -16,7 +16,8 @@ PREFIX = "session-persistence-"
 
 async def find_store(ctx: Context, name: str | None) -> Store:
     """The store of a row, which may be disabled. With no name, the one in use."""
-    loader, in_use = ctx[LOADER], ctx.offer(STORE)
+    loader = ctx[LOADER]
+    in_use = ctx.offer(STORE)
     assert in_use
     row = next((row for row in loader.rows if name and row.id in (name, PREFIX + name.lower())), None)
     if name is None or (row and row.id == in_use.fiber.label):
@@ -40,7 +41,8 @@ async def copy_session(session: Session, target: Store) -> str:
             return "is there already"
         there, writer = await target.open(session.id)
     except SessionNotFound:
-        there, writer = Session(session.header), target.create(session.header)
+        there = Session(session.header)
+        writer = target.create(session.header)
     try:
         await writer.append(_lacking(there, session))
     finally:

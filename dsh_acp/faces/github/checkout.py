@@ -25,7 +25,8 @@ class Checkout(NamedTuple):
 
 class Clone:
     def __init__(self, world: Subprocess, path: str) -> None:
-        self._world, self._path = world, path
+        self._world = world
+        self._path = path
 
     async def origin(self) -> str:
         """The URL of the remote `origin`. Raises `UsageError` if the clone cannot serve."""
@@ -37,11 +38,9 @@ class Clone:
             raise UsageError(f"{self._path} must be a full git clone with a remote named origin. {error}") from None
 
     async def check_out(self, pull: Pull, scratch: Path) -> Checkout:
-        head, base, checkout = (
-            pull.head.sha,
-            pull.base.sha,
-            Checkout(scratch / "head", scratch / "base", scratch / "change/pull.diff"),
-        )
+        head = pull.head.sha
+        base = pull.base.sha
+        checkout = Checkout(scratch / "head", scratch / "base", scratch / "change/pull.diff")
         await self._git(
             "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "origin", head, base
         )

@@ -32,7 +32,8 @@ async def serve(listener: socket.socket, secret: bytes, accept: Accept, stop: an
 
 
 async def _answer(request: Request, secret: bytes, accept: Accept) -> tuple[int, str]:
-    body, too_large = bytearray(), (413, f"The body may have at most {LARGEST_BODY:,} bytes.")
+    body = bytearray()
+    too_large = (413, f"The body may have at most {LARGEST_BODY:,} bytes.")
     if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
         return too_large
     try:

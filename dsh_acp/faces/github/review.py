@@ -70,7 +70,8 @@ async def _offer_reading(header: Header, next: Next[Header, Header]) -> Header:
 
 def _task(pull: Pull, checkout: Checkout) -> str:
     with checkout.diff.open(encoding="utf-8", errors="replace", newline="") as file:
-        diff, cut = file.read(SHOWN_DIFF), bool(file.read(1))
+        diff = file.read(SHOWN_DIFF)
+        cut = bool(file.read(1))
     about = {"title": pull.title, "body": pull.body, "from": pull.head.ref, "into": pull.base.ref}
     more = f"The diff is cut here. Read the rest in {checkout.diff}." if cut else ""
     return TASK.format(

@@ -26,7 +26,9 @@ from .github import post_review
 from .pulls import Pull, is_from, read_pull
 from .review import review
 
-SECRET, WORKSPACE, TOKEN = "DSH_GITHUB_WEBHOOK_SECRET", "DSH_GITHUB_REVIEW_WORKSPACE", "DSH_GITHUB_TOKEN"
+SECRET = "DSH_GITHUB_WEBHOOK_SECRET"
+WORKSPACE = "DSH_GITHUB_REVIEW_WORKSPACE"
+TOKEN = "DSH_GITHUB_TOKEN"
 MAX_WAITING = 200
 Action = Literal["opened", "ready_for_review", "reopened", "synchronize", "review_requested"]
 log = logging.getLogger("dsh")

@@ -32,16 +32,20 @@ def action(title: str, command: str, *arguments: object, **more: object) -> Json
 
 
 def prompts_for(text: Text, params: Json) -> Iterator[Json]:
-    context, here = params.get("context") or {}, params["range"]
+    context = params.get("context") or {}
+    here = params["range"]
 
     def prompting(title: str, prompt: str, range: Json, **more: object) -> Json:
         return action(title, PROMPT, {"prompt": prompt, "uri": params["textDocument"]["uri"], "range": range}, **more)
 
     for problem in (context.get("diagnostics") or [])[:MOST_FIXES]:
-        start, end, message = problem["range"]["start"], problem["range"]["end"], str(problem["message"])
+        start = problem["range"]["start"]
+        end = problem["range"]["end"]
+        message = str(problem["message"])
         origin = " ".join(str(problem[key]) for key in ("source", "code") if problem.get(key))
         prompt = FIX.format(f"{message} ({origin})" if origin else message, start["line"] + 1, text.column(start) + 1)
-        title, lines = f"Fix: {first_line(message, 60)}", _whole_lines(start["line"], end["line"])
+        title = f"Fix: {first_line(message, 60)}"
+        lines = _whole_lines(start["line"], end["line"])
         yield prompting(title, prompt, lines, kind=CodeActionKind.QuickFix, diagnostics=[problem])
     line = here["start"]["line"]
     if comment := _comment_at(text, line):
@@ -68,9 +72,13 @@ def _comment_at(text: Text, line: int) -> tuple[str, Json] | None:
         return [each[1] for each in itertools.takewhile(bool, found) if each]
 
     if whole := WHOLE_LINE.match(text.line(line)):
-        above, own, below = run(-1)[::-1], whole[1], run(1)
+        above = run(-1)[::-1]
+        own = whole[1]
+        below = run(1)
     elif trailing := TRAILING.match(text.line(line)):
-        above, own, below = [], trailing[1], []
+        above = []
+        own = trailing[1]
+        below = []
     else:
         return None
     words = "\n".join([*above, own, *below]).strip()

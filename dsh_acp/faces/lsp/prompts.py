@@ -19,7 +19,8 @@ KEYS = ("prompt", "text", "message", "uri", "textDocument", "range", "position")
 
 def read_prompt(arguments: object, buffers: SyncedBuffers) -> list[Block]:
     words: list[str] = []
-    uri, range = "", None
+    uri = ""
+    range = None
     pending: list[Any] = [arguments]
     while pending:
         match each := pending.pop(0):

@@ -29,7 +29,9 @@ from .editor import Editor
 from .prompts import read_prompt
 from .user import LspUser
 
-STOP, NEW, CHOOSE = "dsh.stop", "dsh.new", "dsh.choose"
+STOP = "dsh.stop"
+NEW = "dsh.new"
+CHOOSE = "dsh.choose"
 
 
 class LspConfig(Config):
@@ -115,7 +117,8 @@ class LanguageServer:
 
     def _execute(self, params: Json) -> None:
         """Answers at once: Emacs freezes until then, and Helix gives up after 20 seconds."""
-        command, arguments = params["command"], params.get("arguments")
+        command = params["command"]
+        arguments = params.get("arguments")
         if command == PROMPT:
             self._conversation.prompt(read_prompt(arguments, self._buffers))
         elif command == STOP:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Sequence
 
 import anyio
@@ -11,12 +10,12 @@ from lsprotocol.types import WINDOW_SHOW_MESSAGE_REQUEST, ErrorCodes, MessageTyp
 from pygls.exceptions import JsonRpcException
 
 from dsh_acp.seams.approval import Answer, Approval, Question
-from dsh_acp.text.excerpts import fenced, first_line
+from dsh_acp.text.excerpts import fenced, first_line, visible
 
 from .editor import Editor
 
-DIALOG_LINES, DIALOG_SIZE = 20, 2000  # what fits a dialog; more opens as a page
-HIDING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")  # these could mask what is approved
+DIALOG_LINES = 20  # more opens as a page
+DIALOG_SIZE = 2000  # characters
 
 
 class LspUser:
@@ -52,7 +51,7 @@ class LspUser:
             self._picked.set()
 
     async def _choose(self, text: str, titles: Sequence[str]) -> str | None:
-        text = HIDING.sub(lambda found: ascii(found[0])[1:-1], text)
+        text = visible(text)
         start = "\n".join(text[:DIALOG_SIZE].split("\n")[:DIALOG_LINES])
         async with self._asking:
             on_page = start != text and await self._editor.open_page(text, "request")

@@ -16,6 +16,7 @@ from dsh_acp.errors import DshError, ToolError
 from dsh_acp.home import HOME
 from dsh_acp.kernel import Context, plugin
 from dsh_acp.seams.documents import DOCUMENTS, Documents, Location, Workspace
+from dsh_acp.text.excerpts import first_items
 
 if TYPE_CHECKING:
     from dsh_acp.workspace.transitions import Move
@@ -93,8 +94,7 @@ async def _write(moves: dict[str, Move], root: str) -> tuple[list[str], str]:
 
 
 def _listed(lines: list[str]) -> str:
-    more = [f"- And {len(lines) - MAX_LISTED:,} more."] if len(lines) > MAX_LISTED else []
-    return "\n".join([*lines[:MAX_LISTED], *more])
+    return "\n".join(first_items(lines, MAX_LISTED))
 
 
 @plugin(inject=[COMMANDS, HOME], uses=[DOCUMENTS])

@@ -155,7 +155,8 @@ def _prune(agent: Agent, results: Sequence[Message]) -> None:
 
 async def _summarise(agent: Agent, cut: int, window: Window, focus: str | None = None) -> bool:
     history = agent.session.fold(History)
-    older, newer = history.messages[:cut], history.messages[cut:]
+    older = history.messages[:cut]
+    newer = history.messages[cut:]
     if not any(each.role == "assistant" for each in older):
         return False
     await agent.ctx.serial(COMPACTING, (agent, focus))

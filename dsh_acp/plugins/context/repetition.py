@@ -7,7 +7,7 @@ from dsh_acp.agent.inbox import Input
 from dsh_acp.kernel import Config, Context, Next, Positive, plugin
 from dsh_acp.session.events import AssistantMessage, CallFinished, StepEnded, TurnStarted
 from dsh_acp.session.log import Event, TypedFold
-from dsh_acp.text.encoding import from_json
+from dsh_acp.text.encoding import json_or_text
 
 REMINDER = (
     "You have repeated the same call {} times in a row, with the same result. Doing it again will not help: "
@@ -31,7 +31,7 @@ class Repeats(TypedFold, reads=[AssistantMessage, CallFinished, StepEnded, TurnS
     def apply(self, event: Event) -> None:
         match event.payload:
             case AssistantMessage(calls=calls):
-                self._calls = [(call["name"], _parsed(call["arguments"])) for call in calls]
+                self._calls = [(call["name"], json_or_text(call["arguments"])) for call in calls]
                 self._results = set()
             case CallFinished(text=text):
                 self._results.add(text)
@@ -41,13 +41,6 @@ class Repeats(TypedFold, reads=[AssistantMessage, CallFinished, StepEnded, TurnS
                 self._last = step
             case TurnStarted():
                 self._last = None
-
-
-def _parsed(arguments: str) -> object:
-    try:
-        return from_json(arguments)
-    except ValueError:
-        return arguments
 
 
 @plugin(config=RepetitionConfig)

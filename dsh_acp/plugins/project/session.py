@@ -115,7 +115,8 @@ class ProjectSession:
         home = self._ctx[HOME]
         if self._trust_stamp != (now := stamp(home / FILE)):
             trust = Trust(home, self._project.root)
-            before, self._trust = self._trust, trust
+            before = self._trust
+            self._trust = trust
             try:
                 if trust.record != before.record:
                     await self._apply()

@@ -9,6 +9,7 @@ from typing import Any
 
 from dsh_acp.plugins.guards.hooks.definitions import Hook
 from dsh_acp.text.encoding import Json, to_json
+from dsh_acp.text.excerpts import visible
 from dsh_acp.text.secrets import MASK, SECRET_KEY, SECRET_TEXT
 
 _AFTER_OPTION = r"(?i)(--[\w-]*(?:key|token|secret|password) )[\w.+=-]+(?!\S)"
@@ -17,7 +18,7 @@ _AFTER_OPTION = r"(?i)(--[\w-]*(?:key|token|secret|password) )[\w.+=-]+(?!\S)"
 def listed(heading: str, items: Sequence[str] = ()) -> str:
     """Indent items below a heading. Control characters, which could hide a part of one, are spelled out."""
     lines = [heading, *("  " + item.replace("\n", "\n      ") for item in items)]
-    return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in "\n".join(lines))
+    return visible("\n".join(lines))
 
 
 def describe_hook(hook: Hook) -> str:

@@ -87,7 +87,8 @@ class Link(Attachment):
 
     async def attach(self) -> None:
         await self._changed.until(lambda: self._started or self._ended)
-        setup, client = self._setup, self._client
+        setup = self._setup
+        client = self._client
         buffers = {"buffers": client.buffers is not None, "writable": bool(client.buffers and client.buffers.writable)}
         wishes: Json = {"mode": setup.mode, "model": setup.model, "needsKey": setup.needs_key}
         await self._call("attach", face=client.face, history=client.history, **buffers, **wishes)

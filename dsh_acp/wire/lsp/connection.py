@@ -63,7 +63,9 @@ class _Pipe:
     """Two functions, as the reader and the writer that pygls takes."""
 
     def __init__(self, read: Callable[[], Awaitable[bytes]], write: Callable[[bytes], object]) -> None:
-        self._read, self._write, self._unread = read, write, bytearray()
+        self._read = read
+        self._write = write
+        self._unread = bytearray()
 
     async def readline(self) -> bytes:
         while (end := self._unread.find(b"\n")) < 0:

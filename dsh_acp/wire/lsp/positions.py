@@ -19,7 +19,8 @@ class Text:
     """An offset is an index into `string`."""
 
     def __init__(self, string: str, encoding: str = "utf-16") -> None:
-        self.string, self.encoding = string, encoding
+        self.string = string
+        self.encoding = encoding
         self._codec, self._unit = ENCODINGS[encoding]
 
     @cached_property
@@ -63,13 +64,18 @@ class Text:
         # Neovim adds a blank line for an insertion after the final line end, so that end is kept out of each edit.
         final = next(end for end in ("\r\n", "\n", "") if old.endswith(end) and new.endswith(end))
         if final != "\n" or not (old.endswith("\r\n") or new.endswith("\r\n")):
-            old, new = old.removesuffix(final), new.removesuffix(final)
-        lines, edits = _lines(old), []
+            old = old.removesuffix(final)
+            new = new.removesuffix(final)
+        lines = _lines(old)
+        edits = []
         starts = [0, *itertools.accumulate(map(len, lines))]
         for first, last, added in hunks(lines, _lines(new)):
-            start, end, text = starts[first], starts[last], "".join(added)
+            start = starts[first]
+            end = starts[last]
+            text = "".join(added)
             head = len(text[: _shared(old[start:end], text)].removesuffix("\r"))
-            start, text = start + head, text[head:]
+            start = start + head
+            text = text[head:]
             tail = _shared(old[start:end][::-1], text[::-1])
             if tail and old[end - tail - 1 : end - tail + 1] == "\r\n":  # no position lies inside a line end
                 tail -= 1

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from dsh_acp.seams.llm import Delta, Finish, Reply, Usage
-from dsh_acp.session.messages import Image, Message, ToolCall, text_block
+from dsh_acp.session.content import text_block
+from dsh_acp.session.messages import Image, Message, ToolCall
 from dsh_acp.text.encoding import Json, from_json, to_json
 
 from .exchange import CallDraft, Exchange, call_arguments, call_name, count, data_url, string

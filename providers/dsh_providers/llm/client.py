@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import re
 from collections.abc import Callable, Sequence
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
@@ -16,6 +15,7 @@ from dsh_acp.seams.llm import Delta, LlmError, Reply, Request
 from dsh_acp.session.messages import Message
 from dsh_acp.text.encoding import Json, from_json
 from dsh_acp.text.excerpts import first_line
+from dsh_acp.text.secrets import masked
 
 from .exchange import Exchange
 from .http.pool import Response
@@ -246,8 +246,4 @@ class Client:
         return "Check the model's name, its effort and its maxTokens, or pick another model."
 
     def _scrub(self, text: str, key: str) -> str:
-        for secret in filter(None, (key, self._token, self._address.password)):
-            # Local servers take any key, and one such as "x" is also a part of many words.
-            pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
-            text = re.sub(pattern, "[key]", text)
-        return text
+        return masked(text, (key, self._token, self._address.password), "[key]")

@@ -245,7 +245,8 @@ class Exchange(ABC):
 
     def flush(self) -> None:
         """Pass on all that was said since the last time, with pieces of one kind merged."""
-        unsent, self._unsent = self._unsent, []
+        unsent = self._unsent
+        self._unsent = []
         for kind, pieces in groupby(unsent, lambda piece: piece[0]):
             text = "".join([piece[1] for piece in pieces])
             self._said[kind].append(text)

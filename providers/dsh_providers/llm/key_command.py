@@ -15,6 +15,7 @@ from anyio.abc import ByteReceiveStream
 from dsh_acp.credentials import MAX_KEY, is_sendable
 from dsh_acp.errors import AuthRequired
 from dsh_acp.text.excerpts import first_line
+from dsh_acp.text.secrets import masked
 
 TIMEOUT = 60  # seconds, which leaves time to unlock a vault
 
@@ -50,7 +51,7 @@ class KeyCommand:
         key = output.decode("utf-8-sig", "replace").strip()
         if status:
             said = errors.decode(errors="replace").strip()
-            cause = first_line(said.replace(key, "[key]") if key else said, 300)
+            cause = first_line(masked(said, [key], "[key]"), 300)
             raise AuthRequired(f"{self._subject} failed with status {status}. {cause}".rstrip())
         if not key or len(key) > MAX_KEY or not is_sendable(key):
             raise AuthRequired(f"{self._subject} must print the key alone, on one line.")

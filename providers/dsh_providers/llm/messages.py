@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import ClassVar
 
 from dsh_acp.seams.llm import Finish, Usage
-from dsh_acp.session.messages import Message, ToolCall, text_block
+from dsh_acp.session.content import text_block
+from dsh_acp.session.messages import Message, ToolCall
 from dsh_acp.text.encoding import Json, from_json, to_json
 
 from .exchange import CallDraft, Exchange, call_arguments, call_name, count, string
@@ -42,7 +43,7 @@ class Messages(Exchange):
         request = self.request
         fields = {"model": request.model, "max_tokens": request.max_tokens or DEFAULT_LIMIT, "stream": True}
         if request.system.strip():
-            fields["system"] = [text_block(request.system) | CACHE]
+            fields["system"] = [{**text_block(request.system), **CACHE}]
         return fields | self._thinking()
 
     def _thinking(self) -> Json:
@@ -82,7 +83,7 @@ class Messages(Exchange):
         if message.role == "assistant":
             return self._assistant(message, own)
         text, images = self.content(message)
-        blocks = [text_block(text)] if text else []
+        blocks = [dict(text_block(text))] if text else []
         for image in images:
             source = {"type": "base64", "media_type": image.mime_type, "data": image.data}
             blocks.append({"type": "image", "source": source})
@@ -99,7 +100,7 @@ class Messages(Exchange):
         if "all reasoning" in self.habits:
             blocks.append({"type": "thinking", "thinking": message.reasoning, "signature": ""})
         if text := self.content(message)[0]:
-            blocks.append(text_block(text))
+            blocks.append(dict(text_block(text)))
         return [*blocks, *calls]
 
     def _call(self, call: ToolCall, own: bool) -> Json:
@@ -188,7 +189,7 @@ class Messages(Exchange):
             elif block["type"] in ("redacted_thinking", "tool_use"):
                 blocks.append({"type": "tool_use"} if block["type"] == "tool_use" else block)
             elif text.strip():
-                blocks.append(text_block(text))
+                blocks.append(dict(text_block(text)))
         native: Json = {"blocks": blocks} if any("thinking" in block["type"] for block in blocks) else {}
         if self.signed_since() > self.request.stable_since:  # the server refused a signature, and would again
             native["signedSince"] = self.signed_since()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dsh_acp.session.messages import text_block
+from dsh_acp.session.content import text_block
 from dsh_acp.text.encoding import Json
 
 
@@ -32,4 +32,4 @@ def _joined(first: str | list[Json], second: str | list[Json]) -> str | list[Jso
 
 
 def _parts(content: str | list[Json]) -> list[Json]:
-    return [text_block(content)] if isinstance(content, str) else content
+    return [dict(text_block(content))] if isinstance(content, str) else content

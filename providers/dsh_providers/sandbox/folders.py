@@ -59,7 +59,8 @@ class Folders:
         os.utime(temporary)
         env = {name: str(cache / folder) for name, folder in CACHES.items()}
         for name, default, file in SETTINGS:
-            settings, ours = Path(os.environ.get(name, default), file).expanduser(), Path(env[name])
+            settings = Path(os.environ.get(name, default), file).expanduser()
+            ours = Path(env[name])
             if settings.exists() and not ours.is_symlink():
                 with suppress(OSError):
                     ours.mkdir(exist_ok=True)

@@ -13,11 +13,19 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
+CREATE_RULESET = 444
+ADD_RULE = 445
+RESTRICT_SELF = 446
 LEAST_ABI = 3  # before it, any file could be truncated
-WRITE_FILE, READ_FILE, MAKE_CHAR, MAKE_BLOCK, TRUNCATE = 1 << 1, 1 << 2, 1 << 6, 1 << 11, 1 << 14
+WRITE_FILE = 1 << 1
+READ_FILE = 1 << 2
+MAKE_CHAR = 1 << 6
+MAKE_BLOCK = 1 << 11
+TRUNCATE = 1 << 14
 WRITE = WRITE_FILE | sum(1 << bit for bit in range(4, 15))  # from REMOVE_DIR to TRUNCATE
-PR_SET_SECCOMP, PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 22, 24, 38
+PR_SET_SECCOMP = 22
+PR_CAPBSET_DROP = 24
+PR_SET_NO_NEW_PRIVS = 38
 MACHINES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}  # the audit architecture, and `socket`
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -74,7 +82,10 @@ def forbid_network() -> None:
     if os.uname().machine not in MACHINES:
         raise OSError("the network cannot be switched off on this processor")
     architecture, socket = MACHINES[os.uname().machine]
-    load, if_equal, if_at_least, answer = 0x20, 0x15, 0x35, 0x06
+    load = 0x20
+    if_equal = 0x15
+    if_at_least = 0x35
+    answer = 0x06
     steps = [  # operation, steps to skip if true, if false, operand
         (load, 0, 0, 4),
         (if_equal, 0, 7, architecture),

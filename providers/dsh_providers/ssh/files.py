@@ -22,7 +22,8 @@ class RemoteFs:
     local = False
 
     def __init__(self, host: Host, folders: dict[str, str], spill: Path) -> None:
-        self._host, self._spill = host, spill
+        self._host = host
+        self._spill = spill
         mapped = {_absolute(os.path.expanduser(here)): _absolute(there) for here, there in folders.items()}
         real = {os.path.realpath(here): there for here, there in mapped.items()}
         self._folders = {**real, **mapped, **{there: there for there in mapped.values()}}

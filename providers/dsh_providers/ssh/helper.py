@@ -19,7 +19,9 @@ from .wire import GREETING, SILENCE, decode, describe, encode, lines
 
 # In a variable, since `pkill -f` would find its words in a command line.
 WATCHDOG = ["-c", "import os; exec(os.environ['DSH_WATCHDOG'])"]
-BUSY, BATCH, LINGER = 2**12, 2**20, 0.005  # bytes, bytes, seconds
+BUSY = 2**12  # bytes
+BATCH = 2**20  # bytes
+LINGER = 0.005  # seconds
 
 
 class Helper:
@@ -28,7 +30,8 @@ class Helper:
     def __init__(self, watchdog: str, env: dict[str, str], passed: list[str], hidden: list[str]) -> None:
         os.environ.update({name: os.path.expandvars(value) for name, value in env.items()})
         os.environ["SHLVL"] = "1"  # or each `bash -c` takes itself for sshd's shell, and runs the login script again
-        self._watchdog, self._inherited = watchdog, for_children([*passed, *env], hidden)
+        self._watchdog = watchdog
+        self._inherited = for_children([*passed, *env], hidden)
         self._children: dict[int, Child] = {}
         self._folder = ""
 
@@ -84,7 +87,8 @@ async def _batch(read: Callable[[], Awaitable[bytes]]) -> bytes:
 
 
 async def _serve(helper: Helper) -> None:
-    requests, answers = Channel(0), Channel(1)
+    requests = Channel(0)
+    answers = Channel(1)
     running: set[asyncio.Task[None]] = set()
 
     async def answer(number: int, method: str, *arguments: object) -> None:

@@ -18,18 +18,21 @@ from .config import SshConfig
 from .launch import command, program
 from .wire import GREETING, HEARTBEAT, decode, encode, lines, rebuild
 
-START_DEADLINE, END_DEADLINE = 60, 3  # seconds
+START_DEADLINE = 60  # seconds
+END_DEADLINE = 3  # seconds
 
 
 class Answer:
     """A wait that is cancelled can be made again."""
 
     def __init__(self) -> None:
-        self._settled, self._value = anyio.Event(), None
+        self._settled = anyio.Event()
+        self._value = None
         self._error: Exception | None = None
 
     def settle(self, error: Exception | None, value: Any = None) -> None:
-        self._error, self._value = error, value
+        self._error = error
+        self._value = value
         self._settled.set()
 
     async def wait(self) -> Any:

@@ -21,7 +21,8 @@ CLOSE_DEADLINE = 4  # seconds
 
 class RemoteProcess:
     def __init__(self, link: Link, number: int, wiring: Wiring) -> None:
-        self._link, self._number = link, number
+        self._link = link
+        self._number = number
         self._asked: dict[str, Answer] = {}  # kept across a cancel, so that no answer is lost
         self._tells_of_loss = "read_errors" if wiring == "pipes" else "read"
         self._closing: Answer | None = None
@@ -78,12 +79,14 @@ class RemoteProcess:
 
 class RemoteSubprocess:
     def __init__(self, host: Host) -> None:
-        self._host, self._numbers = host, itertools.count()
+        self._host = host
+        self._numbers = itertools.count()
 
     async def spawn(
         self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str] | None = None, wiring: Wiring = "output"
     ) -> Process:
-        link, number = self._host.link, next(self._numbers)
+        link = self._host.link
+        number = next(self._numbers)
         process = RemoteProcess(link, number, wiring)
         try:
             await link.ask("spawn", number, list(argv), cwd, dict(env or {}), wiring).wait()

@@ -15,7 +15,8 @@ from dsh_acp.wire.framing import read_lines
 
 GREETING = b"dsh is ready"  # what a login script prints comes before it
 LARGEST = 64 * 2**20  # bytes of a message
-HEARTBEAT, SILENCE = 15, 120  # seconds: between signs of life, and until the host gives up on us
+HEARTBEAT = 15  # seconds between signs of life
+SILENCE = 120  # seconds until the host gives up on us
 BYTES = "\0"  # no other key can be this
 
 

@@ -57,12 +57,14 @@ HOLDER = """
     AND (classid::bigint << 32 | objid::bigint) = %s::bigint # 'dsh_sessions'::regclass::oid::bigint
 """
 EVICT = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = %s AND backend_start = %s"
-LOCK_TRIES, LOCK_PAUSE = 20, 0.05  # a connection that has just closed takes a moment to lose its lock
+LOCK_TRIES = 20  # a connection that has just closed takes a moment to lose its lock
+LOCK_PAUSE = 0.05  # seconds
 
 
 class Database:
     def __init__(self, dsn: str) -> None:
-        self._dsn, self._busy = dsn, anyio.Lock(fast_acquire=True)
+        self._dsn = dsn
+        self._busy = anyio.Lock(fast_acquire=True)
         self._connection: AsyncConnection[Any] | None = None
         self._parts: Mapping[str, Any] = {}
         self._holder: Sequence[object] = ()  # the server's process that last held our lock
@@ -117,7 +119,8 @@ class Database:
     def close(self) -> None:
         if self._connection:
             self._connection.pgconn.finish()
-        self._connection, self.locked = None, False
+        self._connection = None
+        self.locked = False
 
     async def _connect(self) -> None:
         from psycopg import AsyncConnection
@@ -151,7 +154,8 @@ def _lock_number(name: str) -> int:
 
 
 def _read_dsn(configured: str) -> Mapping[str, Any]:
-    dsn, where = configured.strip() or os.environ.get(VARIABLE, "").strip(), "dsn" if configured else VARIABLE
+    dsn = configured.strip() or os.environ.get(VARIABLE, "").strip()
+    where = "dsn" if configured else VARIABLE
     if not dsn:
         raise StoreError(f"No database is named. Set {VARIABLE}, or dsn in the row session-persistence-postgres.")
     try:

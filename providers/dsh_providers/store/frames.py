@@ -11,7 +11,8 @@ import zstandard
 
 from dsh_acp.text.encoding import Json
 
-COMPRESSED, PLAIN = "session.jsonl.zstd", "session.jsonl"
+COMPRESSED = "session.jsonl.zstd"
+PLAIN = "session.jsonl"
 MAGIC = zstandard.MAGIC_NUMBER.to_bytes(4, "little")
 BATCH = 2**17  # bytes that are parsed at once
 PIECE = 4096  # a frame's length shows only as it is read, and what is fed past its end is copied
@@ -93,7 +94,8 @@ def _frame_at(decompressor: zstandard.ZstdDecompressor, data: bytes, at: int) ->
     """The content and the end of the frame that starts here, if it is whole and its checksum holds."""
     if not data.startswith(MAGIC, at):
         return None
-    reader, parts = decompressor.decompressobj(), []
+    reader = decompressor.decompressobj()
+    parts = []
     try:
         while not reader.eof and (piece := data[at : at + PIECE]):
             parts.append(reader.decompress(piece))

@@ -40,10 +40,13 @@ class PostgresConfig(Config):
 
 class PostgresWriter:
     def __init__(self, database: Database, session_id: str, on_close: Callable[[PostgresWriter], None]) -> None:
-        self._database, self._id, self._on_close = database, session_id, on_close
+        self._database = database
+        self._id = session_id
+        self._on_close = on_close
         self.header = ""
         self._title = Title()
-        self._exists, self._length = False, 0  # as the server has confirmed
+        self._exists = False
+        self._length = 0  # as the server has confirmed
         self._tried = False  # to write, so what is found there may be ours
         self._closed = False
 
@@ -53,8 +56,10 @@ class PostgresWriter:
             return await _load(self._database, self._id)
 
         session = await _parse(self._id, await self._database.run(f"open session {self._id}", load))
-        self.header, self._title.text = _text(session.header), session.fold(Title).text
-        self._exists, self._length = True, len(session.entries)
+        self.header = _text(session.header)
+        self._title.text = session.fold(Title).text
+        self._exists = True
+        self._length = len(session.entries)
         return session
 
     async def append(self, events: Sequence[Event]) -> None:
@@ -77,7 +82,8 @@ class PostgresWriter:
                 raise self._overtaken()
 
         await self._database.run(f"write session {self._id}", write)
-        self._exists, self._length = True, self._length + len(records)
+        self._exists = True
+        self._length = self._length + len(records)
 
     async def delete(self) -> None:
         async def remove() -> list[Any]:
@@ -118,7 +124,8 @@ class PostgresWriter:
 
 class PostgresStore:
     def __init__(self, config: PostgresConfig) -> None:
-        self._dsn, self._reader = config.dsn, Database(config.dsn)
+        self._dsn = config.dsn
+        self._reader = Database(config.dsn)
         self._folders = {there.rstrip("/") or "/": _folder(here) for there, here in config.folders.items()}
         self._writers: set[PostgresWriter] = set()
 
@@ -163,10 +170,14 @@ class PostgresStore:
 
     def _summary(self, session_id: str, header: str, title: str, updated_at: int) -> Summary:
         try:
-            values, title = json.loads(header), json.loads(title)
-            cwd, parent = values["cwd"], values.get("parent")
+            values = json.loads(header)
+            title = json.loads(title)
+            cwd = values["cwd"]
+            parent = values.get("parent")
         except (ValueError, TypeError, KeyError):
-            cwd, parent, title = "", None, ""
+            cwd = ""
+            parent = None
+            title = ""
         cwd = next((here for there, here in self._folders.items() if fnmatchcase(cwd, there)), cwd)
         return Summary(session_id, cwd, title or "Untitled", updated_at, parent)
 

@@ -13,7 +13,9 @@ class Channel:
     """One that is closed reads as ended. It has one reader at a time."""
 
     def __init__(self, fd: int | None = None) -> None:
-        self._fd, self._loop, self._writing = fd, asyncio.get_running_loop(), asyncio.Lock()
+        self._fd = fd
+        self._loop = asyncio.get_running_loop()
+        self._writing = asyncio.Lock()
         self._waiting: set[asyncio.Event] = set()
         if fd is not None:
             os.set_blocking(fd, False)

@@ -27,7 +27,9 @@ class Child:
     def __init__(self, watchdog: Sequence[str], cwd: str, env: Mapping[str, str], wiring: str) -> None:
         """Starts Python with the arguments `watchdog`, in the environment `env`. `start` then starts the child."""
         self._wiring = wiring
-        self._reports, self._listening, self._ended = b"", asyncio.Lock(), False
+        self._reports = b""
+        self._listening = asyncio.Lock()
+        self._ended = False
         self._stdin = self._stdout = self._stderr = self._control = Channel()
         with ExitStack() as theirs, ExitStack() as on_failure:
             self._socket, far_end = socket.socketpair()

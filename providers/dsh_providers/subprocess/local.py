@@ -36,7 +36,8 @@ class LocalSubprocess:
     """Starts children without the user's secrets, and ends them all when it unloads."""
 
     def __init__(self, ctx: Context, config: SubprocessConfig) -> None:
-        self._ctx, self._config = ctx, config
+        self._ctx = ctx
+        self._config = config
         self._running: set[LocalProcess] = set()
 
     async def spawn(

@@ -19,7 +19,8 @@ PR_SET_CHILD_SUBREAPER = 36
 
 class Watchdog:
     def __init__(self, control: int) -> None:
-        self.control, self.child = control, 0
+        self.control = control
+        self.child = 0
 
     def run(self) -> None:
         os.set_inheritable(self.control, False)
@@ -82,7 +83,8 @@ class Watchdog:
         return True
 
     def kill_all(self) -> None:
-        started, known = time.monotonic(), set[int]()
+        started = time.monotonic()
+        known = set[int]()
         while self.reap() and (waited := time.monotonic() - started) < KILL_TIMEOUT:
             if not known or waited > GRACE:
                 number = signal.SIGKILL if known else signal.SIGTERM

@@ -52,12 +52,17 @@ def _read_call(line: bytes) -> Json:
 
 class Program:
     def __init__(self, call: Call, config: CodeConfig) -> None:
-        self._call, self._config, self._serving = call, config, 0
+        self._call = call
+        self._config = config
+        self._serving = 0
         self._drained = anyio.Event()
-        self._sending, self._admitting, self._room = anyio.Lock(), anyio.Lock(), anyio.Semaphore(AT_ONCE)
+        self._sending = anyio.Lock()
+        self._admitting = anyio.Lock()
+        self._room = anyio.Semaphore(AT_ONCE)
 
     async def run(self, code: str, *, agents: bool) -> Result:
-        call, config = self._call, self._config
+        call = self._call
+        config = self._config
         python = sys.executable if call.ctx[FS].local else "python3"
         runner = Path(__file__).with_name("runner.py").read_text("utf-8")
         job = {
@@ -113,7 +118,8 @@ class Program:
                     tasks.start_soon(self._answer, process, _read_call(line))
 
     async def _answer(self, process: Process, asked: Json) -> None:
-        name, agent = asked["tool"], self._call.agent
+        name = asked["tool"]
+        agent = self._call.agent
         self._serving += 1
         if name in PROGRAMS:
             result = Result(f"CODE_LIMIT: A program cannot call {name}.", error=True)

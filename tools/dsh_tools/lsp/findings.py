@@ -19,7 +19,8 @@ def severity(diagnostic: Json) -> int:
 
 
 def diagnostic_line(name: str, text: Text, diagnostic: Json) -> str:
-    start, code = diagnostic["range"]["start"], f" [{diagnostic['code']}]" if diagnostic.get("code") else ""
+    start = diagnostic["range"]["start"]
+    code = f" [{diagnostic['code']}]" if diagnostic.get("code") else ""
     message = head_and_tail(" ".join(diagnostic["message"].split()), 600)
     return f"{name}:{start['line'] + 1}:{text.column(start) + 1}: {SEVERITIES[severity(diagnostic)]}: {message}{code}"
 

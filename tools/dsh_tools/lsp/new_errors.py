@@ -68,7 +68,8 @@ async def _errors(session: Session, places: list[Location]) -> list[Error]:
 
 
 async def _compare(session: Session, call: Call, saved: Saved) -> list[Error]:
-    place, workspace = saved.after.location, call.agent.workspace
+    place = saved.after.location
+    workspace = call.agent.workspace
     await session.catch_up(call.agent, call.ctx[DOCUMENTS], but=place)
     # A server that pushes does not say when it is done with the files that did not change.
     others = [each.location for each in session.shown.values() if session.offers("diagnostic")]
@@ -102,8 +103,10 @@ def error_reporter(pool: Pool, seconds: float) -> Callable[[Outcome, Next[Outcom
             notes[name] = f"{name} finds new errors after this change:\n{listed(lines, MAX_ERRORS)}" if lines else ""
 
     async def report(outcome: Outcome, next: Next[Outcome, Result]) -> Result:
-        call, result = outcome[0], await next(outcome)
-        saved, notes = result.value, dict[str, str]()
+        call = outcome[0]
+        result = await next(outcome)
+        saved = result.value
+        notes = dict[str, str]()
         if not isinstance(saved, Saved) or saved.after.text in (None, saved.before.text):
             return result
         # The change is made, so its result must be logged even if the turn is cancelled now.

@@ -33,7 +33,8 @@ class Running(NamedTuple):
 
 class Pool:
     def __init__(self, ctx: Context, config: LspConfig) -> None:
-        self._ctx, self._config = ctx, config
+        self._ctx = ctx
+        self._config = config
         self._running: dict[Place, Running] = {}
 
     def names_for(self, path: str) -> list[str]:
@@ -44,7 +45,9 @@ class Pool:
             await anyio.to_thread.run_sync(importlib.import_module, "pygls.server", abandon_on_cancel=True)
         from .server import Server
 
-        config, roots, user = self._config.servers[name], agent.workspace.real_roots, agent.root
+        config = self._config.servers[name]
+        roots = agent.workspace.real_roots
+        user = agent.root
         # A server may run the project's code, such as a build script that the model wrote.
         confined = config.sandbox and agent.mode.confined
         place = Place(name, roots, Confinement(roots, agent.mode.edits == "refused") if confined else None)

@@ -35,8 +35,12 @@ DESCRIPTION = (
 
 class Query:
     def __init__(self, call: Call, operation: Operation, symbol: str, line: int | None) -> None:
-        self._call, self._operation, self._symbol, self._line = call, operation, symbol.strip(), line
-        self._workspace, self._documents = call.agent.workspace, call.ctx[DOCUMENTS]
+        self._call = call
+        self._operation = operation
+        self._symbol = symbol.strip()
+        self._line = line
+        self._workspace = call.agent.workspace
+        self._documents = call.ctx[DOCUMENTS]
         (self._place,) = call.intent.reads
         self._name = self._workspace.shorten(self._place.path)
         self._texts: dict[str, Text | None] = {}
@@ -45,7 +49,8 @@ class Query:
         string = (await read_document(self._call.agent, self._documents, self._place)).text
         if string is None:
             raise ToolError("FS_NOT_FOUND", f"There is no file {self._name}. Use glob to find it.")
-        answers, failures = [], []
+        answers = []
+        failures = []
         for name in pool.names_for(self._place.path):
             try:
                 async with (await pool.server(name, self._call.agent)).session() as session:

@@ -31,8 +31,12 @@ class Server:
     def __init__(
         self, ctx: Context, name: str, config: ServerConfig, roots: tuple[str, ...], confinement: Confinement | None
     ) -> None:
-        self._ctx, self._config, self._roots, self._confinement = ctx, config, roots, confinement
-        self.name, self.failure = name, ""
+        self._ctx = ctx
+        self._config = config
+        self._roots = roots
+        self._confinement = confinement
+        self.name = name
+        self.failure = ""
         self._session: Session | None = None
         self._failures = 0
         self._wanted = False
@@ -122,7 +126,9 @@ class Server:
         return f"{status}. {stderr.text(possible_secrets(self._config.env.values()))}".strip()
 
     async def _spawn(self) -> Process:
-        config, world, sandbox = self._config, self._ctx[SUBPROCESS], self._ctx.get(SANDBOX)
+        config = self._config
+        world = self._ctx[SUBPROCESS]
+        sandbox = self._ctx.get(SANDBOX)
         command = os.path.expanduser(config.command) if self._ctx[FS].local else config.command
         if "/" not in command and "PATH" not in config.env and not await world.which(command):
             raise OSError(f"there is no program {command!r} on PATH. Give its full path, and its arguments as args.")

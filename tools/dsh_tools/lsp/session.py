@@ -52,7 +52,8 @@ class Shown:
 
 class Session:
     def __init__(self, connection: Connection, config: ServerConfig, roots: tuple[str, ...]) -> None:
-        self.connection, self._config = connection, config
+        self.connection = connection
+        self._config = config
         self._folders = [{"uri": _uri(root), "name": posixpath.basename(root)} for root in roots]
         self._capabilities = Json()
         self._versions = itertools.count(1)
@@ -105,7 +106,8 @@ class Session:
             self.shown[location.real] = known
             return known.text
         self.shown[location.real] = shown = Shown(location, text, next(self._versions))
-        item, self._stirred = {"uri": _uri(location.real), "version": shown.version}, anyio.current_time()
+        item = {"uri": _uri(location.real), "version": shown.version}
+        self._stirred = anyio.current_time()
         if known:
             changes = [{"text": text.string}]
             self.connection.notify(types.TEXT_DOCUMENT_DID_CHANGE, {"textDocument": item, "contentChanges": changes})
@@ -166,7 +168,8 @@ class Session:
     def _take_diagnostics(self, params: Json) -> None:
         shown = self.shown.get(to_fs_path(params["uri"]) or "")
         if shown and params.get("version") in (None, shown.version):
-            shown.pushed, self._stirred = list(params["diagnostics"]), anyio.current_time()
+            shown.pushed = list(params["diagnostics"])
+            self._stirred = anyio.current_time()
             self._news.notify()
 
     def _setting(self, item: Json) -> object:

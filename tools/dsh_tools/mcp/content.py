@@ -10,7 +10,7 @@ from mcp import types
 from dsh_acp.agent.tools import Result
 from dsh_acp.session.content import Block, text_block
 from dsh_acp.session.messages import Image
-from dsh_acp.text.encoding import from_json, to_json
+from dsh_acp.text.encoding import json_or_text, to_json
 from dsh_tools.image import as_image
 
 
@@ -42,16 +42,9 @@ def of_call(answer: types.CallToolResult) -> Result:
 
 def _repeats(data: object, texts: list[str]) -> bool:
     """Say whether the texts hold this data already. Servers wrap a value that is no object in one with one key."""
-    parsed = list(map(_parsed, texts))
+    parsed = list(map(json_or_text, texts))
     wrapped = list(data.values()) if isinstance(data, dict) and len(data) == 1 else []
     return bool(texts) and any(value in (texts, parsed, *texts, *parsed) for value in (data, *wrapped))
-
-
-def _parsed(text: str) -> object:
-    try:
-        return from_json(text)
-    except ValueError:
-        return text
 
 
 def _part(block: types.ContentBlock) -> str | Image:

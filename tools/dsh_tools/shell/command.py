@@ -29,9 +29,12 @@ class Command:
     def __init__(
         self, text: str, process: Process, output: Output, confinement: Confinement | None, confined: Confined
     ) -> None:
-        self.text, self.process, self.output = text, process, output
+        self.text = text
+        self.process = process
+        self.output = output
         self.status: int | None = None
-        self.confinement, self._network = confinement, confined.network
+        self.confinement = confinement
+        self._network = confined.network
 
     async def follow(self, linger: float) -> bool:
         """Collect output until the shell exits, and up to `linger` seconds more while anything that it started runs.

@@ -40,10 +40,12 @@ class Output:
 
     def add(self, data: bytes) -> None:
         """Take the next piece of output. Pass empty bytes at the end, to flush what is held back."""
-        text, self._held = self._held + self._decode(data, not data), ""
+        text = self._held + self._decode(data, not data)
+        self._held = ""
         if "\x1b" in text:
             if data and (unfinished := re.search(_UNFINISHED_ESCAPE, text)):
-                text, self._held = text[: unfinished.start()], unfinished[0]
+                text = text[: unfinished.start()]
+                self._held = unfinished[0]
             text = re.sub(_ESCAPE, "", re.sub(_TO_FIRST_COLUMN, "\r", text))
         text = text.replace("\0", "␀")
         self._unshown += text
@@ -53,13 +55,16 @@ class Output:
 
     def take(self) -> str:
         """What the model has not had yet: all of it, or its head and tail."""
-        data, left_out = bytes(self._unread), self._left_out
-        self._unread, self._left_out = bytearray(), 0
+        data = bytes(self._unread)
+        left_out = self._left_out
+        self._unread = bytearray()
+        self._left_out = 0
         return join_ends(data[:HALF], left_out, data[HALF:], self._spill) if left_out else data.decode()
 
     def take_to_show(self) -> str:
         """What the user has not seen yet, or the end of it."""
-        text, self._unshown = self._unshown, ""
+        text = self._unshown
+        self._unshown = ""
         return text
 
     @contextmanager
@@ -98,6 +103,7 @@ class Output:
             self._unspilled += data
             if len(self._unspilled) <= 2 * HALF:
                 return
-            data, self._unspilled = bytes(self._unspilled), None
+            data = bytes(self._unspilled)
+            self._unspilled = None
         if self._spill:
             self._spill.write(data)

@@ -55,7 +55,8 @@ async def terminal_send(
 ) -> Result:
     """Type into a terminal, and get its new output."""
     terminal = call.ctx[TERMINALS].find(call.agent, sessionId)
-    had, needed = terminal.command.confinement, call.confinement
+    had = terminal.command.confinement
+    needed = call.confinement
     if needed and (had is None or (needed.read_only and not had.read_only)):
         raise ToolError("PERMISSION_DENIED", f"{terminal.id} has more rights than this mode gives. Open a new one.")
     keys = f"{text}\n" if submit else text

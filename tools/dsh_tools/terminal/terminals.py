@@ -19,14 +19,16 @@ from dsh_tools.shell.command import SHOWN_LIVE, Command
 MAX_OPEN = 16  # for each agent
 LONGEST_WAIT_MS = 600_000
 TICK = 0.05  # seconds
-QUIET_AT_PROMPT, QUIET = 0.3, 2  # seconds of silence that end a wait: in the middle of a line, and elsewhere
+QUIET_AT_PROMPT = 0.3  # seconds of silence that end a wait in the middle of a line
+QUIET = 2  # seconds of silence that end it elsewhere
 
 
 class Terminal:
     task: Effect
 
     def __init__(self, id: str, command: Command) -> None:
-        self.id, self.command = id, command
+        self.id = id
+        self.command = command
         self.ended = False
         self.typed = ""  # the start of a command that is not complete
 
@@ -70,13 +72,16 @@ class Terminal:
         return result._replace(text=result.text.replace("\r\n", "\n"))
 
     async def _attend(self, call: Call, wait_for: str) -> None:
-        tail, silent, shown = "", 0.0, 0
+        tail = ""
+        silent = 0.0
+        shown = 0
         while True:
             await anyio.sleep(TICK)
             text = self.command.output.take_to_show()
             if text and (shown := shown + len(text)) < SHOWN_LIVE:
                 call.show(text)
-            tail, silent = tail[-len(wait_for) - 1 :] + text.replace("\r", ""), 0 if text else silent + TICK
+            tail = tail[-len(wait_for) - 1 :] + text.replace("\r", "")
+            silent = 0 if text else silent + TICK
             paused = silent >= (QUIET_AT_PROMPT if tail and not tail.endswith("\n") else QUIET)
             if self.ended or (wait_for in tail if wait_for else paused):
                 return

@@ -63,7 +63,8 @@ async def _get(url: httpx.URL, private: set[str]) -> tuple[httpx.Response, bytes
     proxy = proxy_for(url)
     # Connect to the address that was checked: a second look-up might give another. A proxy does its own.
     target = url if proxy else url.copy_with(host=min(found, key=lambda each: ":" in each))
-    headers, extensions = {**HEADERS, "host": url.netloc.decode()}, {} if proxy else {"sni_hostname": host}
+    headers = {**HEADERS, "host": url.netloc.decode()}
+    extensions = {} if proxy else {"sni_hostname": host}
     async with new_transport(url) as transport:
         response = await transport.handle_async_request(
             httpx.Request("GET", target, headers=headers, extensions=extensions)

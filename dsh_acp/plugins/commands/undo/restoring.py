@@ -18,6 +18,7 @@ from dsh_acp.session.events import (
     HistoryRewound,
     UserMessage,
 )
+from dsh_acp.text.excerpts import first_items
 from dsh_acp.workspace.transitions import Conflict, Move, remove_empty_folders, why
 
 from .ledger import Entries, Ledger, Record, Turn, by_file
@@ -40,8 +41,7 @@ class Outcome:
     failed: bool = False  # a write may work at another try
 
     def report(self) -> str:
-        more = [f"- And {len(self.written) - MAX_LISTED:,} more."] if len(self.written) > MAX_LISTED else []
-        return "\n".join([*self.unwritten, *self.written[:MAX_LISTED], *more])
+        return "\n".join([*self.unwritten, *first_items(self.written, MAX_LISTED)])
 
 
 class Restorer:

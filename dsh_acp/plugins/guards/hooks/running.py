@@ -9,7 +9,7 @@ import anyio
 
 from dsh_acp.kernel import task_group
 from dsh_acp.seams.subprocess import Process, Subprocess
-from dsh_acp.text.encoding import Json, from_json, to_json
+from dsh_acp.text.encoding import Json, json_object, to_json
 from dsh_acp.text.excerpts import first_line, head_and_tail
 
 from .definitions import Hook
@@ -71,7 +71,8 @@ async def run_hook(world: Subprocess, hook: Hook, facts: Json, cwd: str, project
 
 
 async def _exchange(process: Process, data: bytes) -> tuple[int, str, str]:
-    output, errors = bytearray(), bytearray()
+    output = bytearray()
+    errors = bytearray()
 
     async def send() -> None:
         with suppress(OSError):  # a hook need not read its input
@@ -92,11 +93,8 @@ async def _exchange(process: Process, data: bytes) -> tuple[int, str, str]:
 
 
 def _verdict(hook: Hook, status: int, output: str, errors: str) -> Verdict:
-    try:
-        said = from_json(output.removeprefix("\ufeff"))
-    except ValueError:
-        said = None
-    answer = _read_answer(hook, said) if isinstance(said, dict) else None
+    said = json_object(output.removeprefix("\ufeff"))
+    answer = None if said is None else _read_answer(hook, said)
     if status == BLOCK:
         answer = answer or Verdict()
         return answer._replace(block=answer.block or _text(errors) or NO_REASON, allow=False)

@@ -18,7 +18,7 @@ from dsh_acp.seams.documents import Location, io_error, is_under
 from dsh_acp.seams.fs import FS
 from dsh_acp.seams.sandbox import SANDBOX, Confinement
 from dsh_acp.session.events import Grant
-from dsh_acp.text.excerpts import fenced
+from dsh_acp.text.excerpts import fenced, visible
 from dsh_acp.workspace.secret_files import HEAD, has_secret_name, starts_private_key
 
 from ..command_rules import allowing
@@ -196,11 +196,6 @@ def has_hidden_effects(call: Call) -> bool:
 
 def _listed(commands: list[Words]) -> str:
     return ", ".join(f"`{shlex.join(words)}`" for words in commands)
-
-
-def visible(text: str) -> str:
-    """Escape control characters, which could hide a part of what is approved."""
-    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)
 
 
 def as_code(text: str) -> str:

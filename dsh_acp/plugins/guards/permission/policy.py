@@ -12,10 +12,10 @@ from dsh_acp.errors import DshError, ToolError, UsageError
 from dsh_acp.seams.approval import FOR_PROJECT, Approval, Diff, LaterEdit, Offer
 from dsh_acp.seams.fs import FS
 from dsh_acp.session.events import AssistantMessage, Grant
-from dsh_acp.text.excerpts import fenced
+from dsh_acp.text.excerpts import fenced, visible
 from dsh_acp.workspace.project import find_root
 
-from .needs import Need, Needs, as_code, has_hidden_effects, visible
+from .needs import Need, Needs, as_code, has_hidden_effects
 from .rulebook import Rulebook
 from .sources import Sources
 

@@ -7,14 +7,13 @@ take a reply back, and say how each turn ended.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from dsh_acp.agent.events import Notice
 from dsh_acp.host.view import ENDINGS, CallItem, EndItem, Item, Snapshot, SubagentItem, Update, is_queued, updated
 from dsh_acp.host.wording import verdict_of
 from dsh_acp.seams.approval import Approval, Diff
-from dsh_acp.text.encoding import Json, from_json
+from dsh_acp.text.encoding import Json, json_object
 from dsh_acp.text.excerpts import head_and_tail, without_escapes
 from dsh_acp.wire.acp.updates import SHOWN_TEXT
 
@@ -110,7 +109,7 @@ def diff_as_json(diff: Diff) -> Json:
 def approval_as_json(approval: Approval) -> Json:
     later = []
     for edit in approval.later_edits:
-        arguments = _parsed(edit.arguments)
+        arguments = json_object(edit.arguments) or {}
         path = arguments.get("file_path")
         if isinstance(path, str) and (diffs := _proposed(path, arguments)):
             later.append({"callId": edit.call_id, "path": path, "diffs": as_json(diffs)})
@@ -118,20 +117,13 @@ def approval_as_json(approval: Approval) -> Json:
 
 
 def _call_as_json(call: CallItem) -> Json:
-    arguments = _parsed(call.arguments)
+    arguments = json_object(call.arguments) or {}
     was_not_made = call.kind == "edit" and call.status == "failed" and call.paths
     diffs = call.diffs or (_proposed(call.paths[0], arguments) if was_not_made else ())
     fields = call._replace(result=without_escapes(head_and_tail(call.result, SHOWN_TEXT)))._asdict()
     state, verdict = verdict_of(call)
     shown = {"arguments": arguments, "diffs": as_json(diffs), "state": state, "verdict": verdict}
     return {"type": CallItem.__name__, **fields, **shown}
-
-
-def _parsed(arguments: str) -> Json:
-    with suppress(ValueError):
-        if isinstance(parsed := from_json(arguments), dict):
-            return parsed
-    return {}
 
 
 def _proposed(path: str, arguments: Json) -> list[Diff]:
