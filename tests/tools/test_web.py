@@ -71,3 +71,9 @@ def test_which_addresses_are_public():
         "64:ff9b::a00:1",
     ]
     assert not any(map(is_public, private)) and is_public("93.184.215.14") and is_public("2606:2800:21f::1")
+
+
+def test_a_long_numbered_list_keeps_its_numbers(dsh, site):
+    site.listing = page(b"<ol start=3>%b</ol>" % b"\n".join(b"<li>item %d</li>" % number for number in range(3, 200)))
+    lines = list(filter(None, fetch(dsh, site.url).split("\n")))[1:]
+    assert lines == [f"{number}. item {number}" for number in range(3, 200)]

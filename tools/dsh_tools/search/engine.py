@@ -12,6 +12,8 @@ from contextlib import aclosing
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+import anyio
+
 from dsh_acp.agent.tools import Call
 from dsh_acp.errors import ToolError
 from dsh_acp.seams.fs import FS
@@ -22,6 +24,7 @@ from dsh_acp.workspace.secret_files import has_secret_name
 from . import fallback
 
 COLUMNS = 2_000  # of a line, as it leaves the child
+AT_ONCE = 2**11  # bytes of output between two chances to cancel, since each name passes the user's rules
 REACH = 1_000  # bytes on each side of a match that are needed to show it
 # Only the ignore files that git keeps in a project count, so that both engines agree on every machine.
 RIPGREP = "--no-config --no-messages --no-ignore-messages --null --hidden --no-ignore-dot --no-ignore-global --no-mmap"
@@ -157,8 +160,10 @@ class Engine:
             raise ToolError("SEARCH_UNAVAILABLE", "Neither rg nor python3 is installed there. Search with bash.")
         async with aclosing(await subprocess.spawn(argv, cwd=self._folder, wiring="pipes")) as process:
             while data := await process.read():
-                if collect(data):
-                    return
+                for start in range(0, len(data), AT_ONCE):
+                    if collect(data[start : start + AT_ONCE]):
+                        return
+                    await anyio.lowlevel.checkpoint()
             status, complaint = await process.wait(), (await process.read_errors()).decode(errors="replace").strip()
         if status == 2 and complaint:  # without one, it only met a file that it could not read
             raise ToolError("SEARCH_BAD_PATTERN", f"Correct the regular expression, or set literal: {complaint[:1000]}")

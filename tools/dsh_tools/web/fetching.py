@@ -7,12 +7,17 @@ import re
 import socket
 import zlib
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import anyio
 
 from dsh_acp.errors import ToolError, UsageError
 from dsh_acp.wire.http_client import USER_AGENT, httpx, new_transport, proxy_for
 
+if TYPE_CHECKING:
+    from bs4 import BeautifulSoup, Tag
+
+LIST_PART = 50  # items
 MOST_BYTES = 4 * 2**20
 MOST_REDIRECTS = 5
 DEADLINE = 30  # seconds
@@ -111,9 +116,31 @@ def _markdown(url: httpx.URL, html: bytes, charset: str | None) -> str:
     page = BeautifulSoup(html, "html.parser", from_encoding=charset)
     for unseen in page(["script", "style", "noscript", "svg", "template"]):
         unseen.extract()
+    for numbered in page("ol"):
+        _split_list(page, numbered)
     try:
         for link in page("a", href=True):
             link["href"] = urljoin(str(url), str(link["href"]))
         return MarkdownConverter(heading_style="ATX", strip=["img"]).convert_soup(page)
     except (RecursionError, ValueError):
         return page.get_text("\n")
+
+
+def _split_list(page: BeautifulSoup, numbered: Tag) -> None:
+    """Make several lists of a long one, since markdownify numbers an item by counting all before it."""
+    items = numbered("li", recursive=False)
+    if len(items) <= LIST_PART:
+        return
+    written = str(numbered.get("start"))
+    first = int(written) if re.fullmatch(r"[0-9]{1,9}", written) else 1
+    children = [child.extract() for child in list(numbered.contents)]
+    part = numbered
+    count = 0
+    for child in children:
+        if count < len(items) and child is items[count]:
+            if count and count % LIST_PART == 0:
+                following = page.new_tag("ol", start=str(first + count))
+                part.insert_after(following)
+                part = following
+            count += 1
+        part.append(child)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial, reduce
 
+import anyio
+
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.per_agent import PerAgent
 from dsh_acp.agent.tools import Call, Result
@@ -71,6 +73,7 @@ class Runner:
                     self._ctx.within(agent.scope).spawn("hook", partial(self._run_behind, agent, hook, facts))
                 elif hook.is_claudes:
                     tasks.start_soon(run, index)
+                    await anyio.lowlevel.checkpoint()  # starting a process blocks for a moment
                 elif not any(each.block for each in verdicts):
                     await run(index)
         verdict = reduce(Verdict.joined, verdicts)
