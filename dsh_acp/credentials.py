@@ -16,7 +16,7 @@ OUR_SECRETS = "_API_KEY$|^DSH_|^AWS_BEARER_TOKEN_BEDROCK$"
 
 
 def find_key(home: Path, variable: str) -> str:
-    """The key, or "". Nothing is cached, so a key that is stored later needs no restart."""
+    """Return the key, or "". Nothing is cached, so a key that is stored later needs no restart."""
     return os.environ.get(variable, "").strip() or stored_keys(home).get(variable, "").strip()
 
 
@@ -73,7 +73,7 @@ def installer_environment() -> dict[str, str]:
 
 
 def is_sendable(key: str) -> bool:
-    """Whether a header can carry it. A careless paste brings line breaks, curly quotes or invisible characters."""
+    """Say whether a header can carry it. A careless paste brings line breaks, curly quotes or invisible characters."""
     return key.isascii() and key.isprintable()
 
 

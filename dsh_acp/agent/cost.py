@@ -28,7 +28,9 @@ class Cost(NamedTuple):
     def __str__(self) -> str:
         if self.amount is None:
             return "unknown"
-        digits = 2 if self.amount >= 1 else 6 if 0 < self.amount < 0.001 else 4
+        digits = 2 if self.amount >= 1 else 4
+        if 0 < self.amount < 0.001:
+            digits = 6
         number = f"{self.amount:,.{digits}f}"
         return f"${number}" if self.currency == "USD" else f"{number} {self.currency}"
 

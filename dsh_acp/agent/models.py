@@ -48,7 +48,7 @@ class Models(Registry[Provider]):
         return super().find(name) or self._presets.get(name)
 
     def all(self, *, dormant: bool = False) -> list[Provider]:
-        """The providers. Those that wait for the user to pick them are left out, unless `dormant`."""
+        """Return the providers. Those that wait for the user to pick them are left out, unless `dormant`."""
         registered = super().all()
         taken = {provider.name for provider in registered}
         presets = [preset for name, preset in self._presets.items() if name not in taken]
@@ -58,7 +58,7 @@ class Models(Registry[Provider]):
         return [*registered, *presets]
 
     def resolve(self, model: str) -> tuple[Provider, ModelInfo]:
-        """The provider and the facts of a `provider/model`."""
+        """Return the provider and the facts of a `provider/model`."""
         provider_name, _, name = model.partition("/")
         provider = self.find(provider_name)
         if provider is None or not name:
@@ -67,7 +67,7 @@ class Models(Registry[Provider]):
         return provider, provider.describe(name)
 
     def price(self, model: str, prompt_tokens: int, time: float) -> Price | None:
-        """The price of one request to a `provider/model`, or None if it is unknown."""
+        """Return the price of one request to a `provider/model`, or None if it is unknown."""
         provider_name, _, name = model.partition("/")
         provider = self.find(provider_name)
         if exact_price := getattr(provider, "price", None):  # `isinstance` with a protocol is slow for each step
@@ -101,7 +101,9 @@ class Models(Registry[Provider]):
     def complete(self, model: str) -> str:
         """`provider/` means that provider's default model, and `/model` the first provider that has a key."""
         provider_name, slash, name = model.partition("/")
-        provider = (self.find(provider_name) if provider_name else self._first_ready()) if slash else None
+        provider = None
+        if slash:
+            provider = self.find(provider_name) if provider_name else self._first_ready()
         return f"{provider.name}/{name or ''.join(provider.models()[:1])}" if provider else model
 
     def last_picked(self) -> str:

@@ -67,7 +67,7 @@ class Parameters:
         return dict(repaired(arguments, self.schema, closed=self._given is None))
 
     def parse(self, arguments: Json) -> Json:
-        """The values to call the function with. Raises `ShapeError`."""
+        """Return the values to call the function with. Raises `ShapeError`."""
         if self._given is not None:
             return {}
         # Models write null for a parameter that they mean to leave out.

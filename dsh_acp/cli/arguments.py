@@ -135,7 +135,7 @@ def _run_parser() -> argparse.ArgumentParser:
 
 
 def split_command(arguments: list[str]) -> tuple[str | None, argparse.Namespace, list[str]]:
-    """The subcommand if there is one, the profile's options, and the subcommand's own arguments."""
+    """Return the subcommand if there is one, the profile's options, and the subcommand's own arguments."""
     end = arguments.index("--") if "--" in arguments else len(arguments)  # not every argparse keeps that word
     options, rest = profile_parser().parse_known_args(arguments[:end])
     rest += arguments[end:]

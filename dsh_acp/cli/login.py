@@ -101,7 +101,7 @@ def _find(providers: dict[str, KeyedProvider], wanted: str) -> KeyedProvider:
 
 
 def _read_key(provider: KeyedProvider) -> str:
-    """The key, or "" if the provider can do without a new one."""
+    """Return the key, or "" if the provider can do without a new one."""
     if isinstance(provider, CataloguedProvider) and not provider.takes_key():
         return ""
     optional = provider.missing_key() is None

@@ -77,9 +77,8 @@ def _copy(folder: Path, copy: Path) -> None:
         special = [path for path in paths if not (path.is_symlink() or path.is_file() or path.is_dir())]
         # A `.git` file leads to the real repository, which a replayed commit must not reach.
         linked = [path for path in paths if path.name == ".git" and Path(parent) == folder and not path.is_dir()]
-        return [
-            path.name for path in [*special, *linked, *(p for p in paths if os.path.realpath(p) == str(copy.parent))]
-        ]
+        scratch = [path for path in paths if os.path.realpath(path) == str(copy.parent)]
+        return [path.name for path in (*special, *linked, *scratch)]
 
     try:
         shutil.copytree(folder, copy, symlinks=True, ignore=left_out)

@@ -18,7 +18,8 @@ async def sessions_in(host: Host, folder: str) -> list[Summary]:
     """Return the sessions that began in a folder, newest first."""
     real = os.path.realpath(folder)
     found = await host.list()
-    spellings = {cwd for cwd in {each.cwd for each in found} if cwd and os.path.realpath(cwd) == real}
+    folders = {each.cwd for each in found}
+    spellings = {cwd for cwd in folders if cwd and os.path.realpath(cwd) == real}
     return [each for each in found if each.cwd in spellings]
 
 

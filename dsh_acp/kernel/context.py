@@ -65,22 +65,25 @@ class Context:
     # Child contexts
 
     def extend(self, **meta: object) -> Self:
-        """A child context with more metadata."""
+        """Return a child context with more metadata."""
         return _changed(self, meta={**self.meta, **meta})
 
     def isolate(self, key: Key[Any]) -> Self:
-        """A child context whose subtree has its own provider of one service."""
+        """Return a child context whose subtree has its own provider of one service."""
         return _changed(self, _realms={**self._realms, key.name: object()})
 
     def intercept(self, key: Key[Any], config: Mapping[str, Any]) -> Self:
-        """A child context in whose subtree a service finds `config` through `overlay`. The nearest value wins."""
+        """Return a child context in whose subtree a service finds `config` through `overlay`.
+
+        The nearest value wins.
+        """
         return _changed(self, _overlays={**self._overlays, key.name: {**self.overlay(key), **config}})
 
     def overlay(self, key: Key[Any]) -> Mapping[str, Any]:
         return self._overlays.get(key.name, {})
 
     def within(self, scope: Scope) -> Self:
-        """A child context whose registrations hold for `scope` alone, and end with it. Scopes do not nest."""
+        """Return a child context whose registrations hold for `scope` alone, and end with it. Scopes do not nest."""
         return _changed(self, scope=scope)
 
     # Services
@@ -117,7 +120,7 @@ class Context:
         return cast(T, self._bind(provision.value))
 
     def get(self, key: Key[T]) -> T | None:
-        """A service that may be absent. It need not be declared."""
+        """Return a service that may be absent. It need not be declared."""
         provision = self.offer(key)
         return cast(T, self._bind(provision.value)) if provision else None
 
@@ -262,7 +265,7 @@ def _link(listener: Callable[[P, Next[P, R]], Awaitable[R]], following: Next[P, 
 
 @asynccontextmanager
 async def kernel() -> AsyncIterator[Context]:
-    """A root context. On leaving, all that was mounted on it unloads."""
+    """Yield a root context. On leaving, all that was mounted on it unloads."""
     async with task_group() as tasks:
         root = Fiber(Tree(tasks), Plugin(lambda ctx: None, (), (), None), (), "the root", -1)
         root.ctx = Context(root)

@@ -17,7 +17,8 @@ class Event:
     """Names something that plugins can listen to."""
 
     def __init__(self, name: str, description: str = "") -> None:
-        self.name, self.description = name, description
+        self.name = name
+        self.description = description
 
 
 class Emit(Event, Generic[P]):

@@ -92,7 +92,7 @@ class Fiber(Scope):
 
     @property
     def missing(self) -> list[Key[Any]]:
-        """The declared services that nobody offers."""
+        """Return the declared services that nobody offers."""
         return [key for key in (*self.plugin.inject, *self.plugin.uses) if self.ctx.offer(key) is None]
 
     @property

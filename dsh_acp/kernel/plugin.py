@@ -32,7 +32,7 @@ class Plugin(NamedTuple):
     config: type | None
 
     def configure(self, values: object) -> tuple[object, ...]:
-        """The arguments that follow the context, from a row's config or from an instance of the config class."""
+        """Return the arguments that follow the context, from a row's config or from an instance of the config class."""
         if self.config is not None:
             return (values if isinstance(values, self.config) else parse_config(self.config, values),)
         if values:

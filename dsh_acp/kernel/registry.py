@@ -45,7 +45,7 @@ class Registry(Service, Generic[T]):
         return effect
 
     def all(self) -> list[T]:
-        """What the caller's scope sees, in the order of the rows that added it."""
+        """Return what the caller's scope sees, in the order of the rows that added it."""
         return [item for item, _ in sorted(self._visible().values(), key=lambda entry: entry[1].fiber.rank)]
 
     def find(self, name: str) -> T | None:
@@ -53,7 +53,7 @@ class Registry(Service, Generic[T]):
         return entry[0] if entry else None
 
     def owner(self, name: str) -> Context:
-        """The context that registered an entry."""
+        """Return the context that registered an entry."""
         return self._visible()[name][1]
 
     def _visible(self) -> dict[str, tuple[T, Context]]:

@@ -39,7 +39,7 @@ class Loaded(NamedTuple):
 
 
 def stamp(path: Path) -> object:
-    """A value that changes when a file is saved."""
+    """Return a value that changes when a file is saved."""
     try:
         found = path.stat()
     except OSError:
@@ -111,7 +111,7 @@ LOADER = Key[Loader]("loader", "The profile and its mounted rows.")
 async def boot(
     profile: Profile, prepare: Callable[[Context], object] = lambda ctx: None, launch: Launch | None = None
 ) -> AsyncIterator[Context]:
-    """A root context with the profile running on it. `prepare` comes before the rows. No face is started."""
+    """Yield a root context with the profile running on it. `prepare` comes before the rows. No face is started."""
     async with kernel() as ctx:
         loader = Loader(ctx, profile)
         ctx.provide(HOME, profile.home)

@@ -30,7 +30,7 @@ def find_plugin(row: Row) -> Plugin:
 
 
 def explain(error: BaseException, file: str) -> str:
-    """One line on an error, with its place if that is in the plugin's own file."""
+    """Write one line on an error, with its place if that is in the plugin's own file."""
     import traceback
 
     places = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]

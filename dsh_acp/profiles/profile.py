@@ -31,7 +31,7 @@ class Profile(NamedTuple):
 
     @property
     def layers(self) -> list[Path]:
-        """The user's patch files, which need not exist but for those that were named."""
+        """Return the user's patch files, which need not exist but for those that were named."""
         return [self.folder / PATCH, self.home / PATCH, *self.patches]
 
     def compose(self, *, with_layers: bool = True) -> list[Row]:
@@ -73,7 +73,7 @@ def _read_shipped(bundle: Path, home: Path) -> object:
 
 
 def _find_bundle(name: str) -> Path:
-    """One of ours, or that of a package in dsh's own environment."""
+    """Return one of ours, or that of a package in dsh's own environment."""
     if (shipped := BUNDLES / f"{name}.yml").exists():
         return shipped
     from importlib.metadata import entry_points

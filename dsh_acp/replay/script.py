@@ -20,7 +20,7 @@ def call(tool: str, /, **arguments: object) -> Reply:
 
 
 def together(*replies: Reply) -> Reply:
-    """One reply with the text and the calls of all these."""
+    """Make one reply with the text and the calls of all these."""
     return Reply("".join(reply.text for reply in replies), calls=sum((reply.calls for reply in replies), ()))
 
 

@@ -61,7 +61,7 @@ class AsyncDeepSeekHarness(Options):
         on_approval: OnApproval | None = None,
         timeout: float | None = None,
     ) -> RunResult:
-        """One turn, in a new session or in the one named. The callbacks may be async."""
+        """Take one turn, in a new session or in the one named. The callbacks may be async."""
         if (peer := self._peer) is None:
             raise UsageError("The harness is not open. Use it in an `async with` block.")
         blocks = [dict(text_block(prompt))] if isinstance(prompt, str) else list(prompt)

@@ -53,7 +53,7 @@ class DeepSeekHarness(Options):
         on_approval: Callable[[Json], bool] | None = None,
         timeout: float | None = None,
     ) -> RunResult:
-        """One turn, in a new session or in the one named. The callbacks run on the calling thread."""
+        """Take one turn, in a new session or in the one named. The callbacks run on the calling thread."""
         portal, harness = self._start()
         work = SimpleQueue[Callable[[], object] | None]()
 

@@ -48,7 +48,7 @@ class Workspace(NamedTuple):
         return any(is_under(real, root) for root in self.real_roots)
 
     def shorten(self, path: str) -> str:
-        """A path as it is shown: from `cwd` if it is under it."""
+        """Return a path as it is shown: from `cwd` if it is under it."""
         root = next((root for root in (self.cwd, self.real_roots[0]) if is_under(path, root)), None)
         return posixpath.relpath(path, root) if root else path
 
@@ -86,7 +86,7 @@ class Change:
 
     @cached_property
     def after(self) -> str | None:
-        """The text that the user approves, or None to remove the file. Raises `ToolError` if there is none."""
+        """Return the text that the user approves, or None to remove the file. Raises `ToolError` if there is none."""
         text = self._make()
         encoding = self.before.encoding
         try:
@@ -128,7 +128,7 @@ class Documents(Protocol):
     """Reads and changes text files. Each method raises `ToolError` with an `FS_` code."""
 
     async def locate(self, workspace: Workspace, path: str) -> Location:
-        """Where a path leads that is absolute or starts at `cwd`."""
+        """Return where a path leads that is absolute or starts at `cwd`."""
 
     async def read(self, workspace: Workspace, location: Location, encoding: str = "utf-8") -> Document: ...
 
@@ -139,7 +139,7 @@ class Documents(Protocol):
         """
 
     def unsaved(self, workspace: Workspace) -> Sequence[str]:
-        """The real paths whose buffers differed from the disk when last seen."""
+        """Return the real paths whose buffers differed from the disk when last seen."""
 
 
 DOCUMENTS = Key[Documents]("documents", "Text files as the user sees them, unsaved typing included.")

@@ -43,7 +43,9 @@ async def ask_each_field(user: User, form: Form) -> Filled | None:
     fields = form.schema.get("properties") or {}
     if not fields:
         answer = await user.ask(Question(form.call_id, form.text, ("Yes", "No")))
-        return None if answer is None else Filled({} if answer.lower() in ("y", "yes") else None)
+        if answer is None:
+            return None
+        return Filled({} if answer.lower() in ("y", "yes") else None)
     values = {}
     for name, field in fields.items():
         try:

@@ -18,10 +18,10 @@ class Fs(Protocol):
 
     @property
     def local(self) -> bool:
-        """Whether these are the files that the user's editor sees."""
+        """Say whether these are the files that the user's editor sees."""
 
     async def resolve(self, path: str) -> str:
-        """The path with every symbolic link followed. It need not exist."""
+        """Return the path with every symbolic link followed. It need not exist."""
 
     async def stat(self, path: str) -> Stat | None:
         """None if nothing is there. Links are followed."""
@@ -36,7 +36,7 @@ class Fs(Protocol):
     async def remove(self, path: str) -> None: ...
 
     async def list(self, path: str) -> list[str]:
-        """The names in a folder, sorted. Those of folders end in a slash."""
+        """Return the names in a folder, sorted. Those of folders end in a slash."""
 
 
 @runtime_checkable

@@ -120,10 +120,10 @@ class Provider(Protocol):
     def name(self) -> str: ...
 
     def models(self) -> Sequence[str]:
-        """The models that a picker offers. The first is the default."""
+        """Return the models that a picker offers. The first is the default."""
 
     def describe(self, model: str) -> ModelInfo:
-        """What is known of a model. Any name is accepted."""
+        """Return what is known of a model. Any name is accepted."""
 
     def missing_key(self) -> str | None:
         """None if a request could be sent now; else one sentence on how to set the key."""
@@ -138,10 +138,10 @@ class KeyedProvider(Provider, Protocol):
 
     @property
     def key_variable(self) -> str:
-        """The name under which `dsh_acp.credentials` finds its key."""
+        """Return the name under which `dsh_acp.credentials` finds its key."""
 
     def server(self) -> str:
-        """Where requests go, without any secret that the URL holds."""
+        """Return where requests go, without any secret that the URL holds."""
 
     async def check(self, key: str | None = None) -> bool:
         """Try `key`, or else the one in use, on the server.
@@ -155,16 +155,16 @@ class CataloguedProvider(KeyedProvider, Protocol):
     """Learns of models and prices from sources that are slow to ask, and keeps what it has learnt."""
 
     def is_dormant(self) -> bool:
-        """Whether it is left alone until the user picks it, as a local server is that may not exist."""
+        """Say whether it is left alone until the user picks it, as a local server is that may not exist."""
 
     def takes_key(self) -> bool:
         """False if it signs in by other means, or not at all."""
 
     def all_models(self) -> Sequence[str]:
-        """Every model that is known and not retired."""
+        """Return every model that is known and not retired."""
 
     def price(self, model: str, prompt_tokens: int, time: float) -> Price | None:
-        """The price of one request, which may depend on its size and on the Unix time at which it was made."""
+        """Return the price of one request, which may depend on its size and on the Unix time at which it was made."""
 
     async def warm_up(self) -> None:
         """Import and build what the first request needs. Nothing is sent."""

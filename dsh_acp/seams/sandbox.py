@@ -21,10 +21,10 @@ class Confined(NamedTuple):
 
 class Sandbox(Protocol):
     async def backend(self) -> str | None:
-        """The name of the mechanism that works here, or None if none does."""
+        """Return the name of the mechanism that works here, or None if none does."""
 
     async def confine(self, argv: Sequence[str], confinement: Confinement) -> Confined:
-        """What to start in place of `argv`. Raises `OSError` if it cannot be confined."""
+        """Return what to start in place of `argv`. Raises `OSError` if it cannot be confined."""
 
 
 class Watch(Protocol):

@@ -20,13 +20,13 @@ class SpillFile(Protocol):
 
 class Spill(Protocol):
     def open(self, session_id: str, name: str) -> SpillFile:
-        """A new file that the model may read unasked. It needs no closing."""
+        """Create a new file that the model may read unasked. It needs no closing."""
 
 
 SPILL = Key[Spill]("spill", "Keeps the whole of an output of which the model gets only the head and the tail.")
 
 
 def join_ends(head: bytes, left_out: int, tail: bytes, file: SpillFile | None) -> str:
-    """What the model gets of a text that is too long. A character that was cut in two is dropped."""
+    """Return what the model gets of a text that is too long. A character that was cut in two is dropped."""
     gap = f"[… {left_out:,} bytes left out. {file.note if file else 'They were not kept.'}]"
     return f"{head.decode(errors='ignore')}\n{gap}\n{tail.decode(errors='ignore')}"

@@ -36,12 +36,12 @@ class Store(Protocol):
     """Keeps logs. Methods raise `SessionNotFound` for an id that names nothing, and `StoreError` for all else."""
 
     def create(self, header: Json) -> Writer:
-        """A writer for a new session. Nothing is stored until its first `append`."""
+        """Return a writer for a new session. Nothing is stored until its first `append`."""
 
     async def open(self, session_id: str) -> tuple[Session, Writer]: ...
 
     async def read(self, session_id: str) -> Session:
-        """The log as it is now, even while another process writes it."""
+        """Return the log as it is now, even while another process writes it."""
 
     async def list(self) -> list[Summary]:
         """Newest first. A damaged log hides no other."""

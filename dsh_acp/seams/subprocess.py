@@ -15,10 +15,10 @@ class Process(Protocol):
     """A read or a wait that is cancelled loses nothing, and can be made again."""
 
     async def read(self) -> bytes:
-        """The next piece of stdout, or nothing at its end."""
+        """Return the next piece of stdout, or nothing at its end."""
 
     async def read_errors(self) -> bytes:
-        """The same for stderr, where it is apart."""
+        """Do the same for stderr, where it is apart."""
 
     async def write(self, data: bytes) -> None:
         """Raises `OSError` if nothing reads it any more."""
@@ -27,7 +27,7 @@ class Process(Protocol):
         """On a terminal, this types the end-of-file character."""
 
     async def wait(self) -> int:
-        """The exit status; 128 plus the signal's number if it was killed."""
+        """Return the exit status; 128 plus the signal's number if it was killed."""
 
     async def wait_for_all(self) -> None:
         """Wait until all that the process started has ended too, as far as that can be known."""

@@ -22,7 +22,7 @@ class SearchEngine(Protocol):
     def name(self) -> str: ...
 
     async def search(self, query: str, count: int) -> list[WebResult]:
-        """At most `count` results, the best first."""
+        """Return at most `count` results, the best first."""
 
 
 SEARCH_ENGINES = Key[Registry[SearchEngine]]("search-engines", "The engines behind `web_search`. The last is used.")

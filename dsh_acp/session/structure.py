@@ -33,7 +33,9 @@ INTERRUPTED = "TOOL_INTERRUPTED: {} after this call had changed {}. That change 
 UNSETTLED = "This call ran to its end and {}. The user then cancelled the turn, so its output is left out."
 
 # For each type of event: the depth at which it may come, and the depth after it.
-IDLE, TURN, STEP = "outside a turn", "between steps", "inside a step"
+IDLE = "outside a turn"
+TURN = "between steps"
+STEP = "inside a step"
 NESTING = {
     TurnStarted.type: (IDLE, TURN),
     UserMessage.type: (TURN, TURN),

@@ -70,7 +70,9 @@ def _with_changes(text: str, chain: list[Changes]) -> str:
             lines[whole[0].start : whole[0].end] = whole[0].lines
         elif whole:
             lines = patched(lines, whole)
-    return "\n".join([*([text[: start - 1]] if top else []), *lines, *([text[end:]] if bottom < total else [])])
+    head = [text[: start - 1]] if top else []
+    tail = [text[end:]] if bottom < total else []
+    return "\n".join([*head, *lines, *tail])
 
 
 def changes_between(old: str, new: str) -> Changes:

@@ -121,7 +121,7 @@ class Harness:
 
     @property
     def ctx(self) -> Context:
-        """The root context. The profile starts on first use."""
+        """Return the root context. The profile starts on first use."""
         if self._ctx is None:
 
             @plugin(inject=[MODELS])

@@ -75,7 +75,8 @@ def line_start(text: str, index: int) -> int:
 
 
 def patched(lines: list[str], changes: Sequence[Hunk]) -> list[str]:
-    result, at = [], 0
+    result = []
+    at = 0
     for start, end, replacement in changes:
         result += lines[at:start] + replacement
         at = end
@@ -95,17 +96,19 @@ def merge(base: str, ours: str, theirs: str) -> str | None:
 
 
 def unified(old: Sequence[str], changes: Sequence[Hunk], first_line: int = 1, context: int = 2) -> str:
-    """The body of a unified diff."""
+    """Return the body of a unified diff."""
     groups: list[list[Hunk]] = []
     for hunk in changes:
         if groups and hunk.start - groups[-1][-1].end <= 2 * context:
             groups[-1].append(hunk)
         else:
             groups.append([hunk])
-    shown, shift = [], 0
+    shown = []
+    shift = 0
     for group in groups:
         top = at = max(group[0].start - context, 0)
-        bottom, body = min(group[-1].end + context, len(old)), []
+        bottom = min(group[-1].end + context, len(old))
+        body = []
         for start, end, lines in [*group, Hunk(bottom, bottom, [])]:
             body += [" " + line for line in old[at:start]] + ["-" + line for line in old[start:end]]
             body += ["+" + line for line in lines]
@@ -120,20 +123,24 @@ def unified(old: Sequence[str], changes: Sequence[Hunk], first_line: int = 1, co
 def diff_text(old: str, new: str) -> str:
     if old == new:
         return ""
-    before, after = old.split("\n"), new.split("\n")
+    before = old.split("\n")
+    after = new.split("\n")
     if not before[-1] and not after[-1]:  # what follows the final newline is no line
-        before, after = before[:-1], after[:-1]
+        before = before[:-1]
+        after = after[:-1]
     return unified(before, hunks(before, after))
 
 
 def _differences(
     old: Sequence[str], new: Sequence[str], a: int, b: int, c: int, d: int, depth: int
 ) -> Iterator[tuple[int, int, int, int]]:
-    """The ranges in which `old[a:b]` and `new[c:d]` differ."""
+    """Yield the ranges in which `old[a:b]` and `new[c:d]` differ."""
     while a < b and c < d and old[a] == new[c]:
-        a, c = a + 1, c + 1
+        a += 1
+        c += 1
     while a < b and c < d and old[b - 1] == new[d - 1]:
-        b, d = b - 1, d - 1
+        b -= 1
+        d -= 1
     if a == b or c == d or b - a == d - c == 1:
         yield from [(a, b, c, d)] if a < b or c < d else []
     elif (b - a) * (d - c) > SMALL and depth and (anchors := _anchors(old, new, a, b, c, d)):
@@ -174,7 +181,8 @@ def _resynchronised(old: list[int], new: list[int]) -> Iterator[tuple[int, int, 
         else:
             b, d = _next_equal(old, new, a, c)
             yield a, b, c, d
-            a, c = b, d
+            a = b
+            c = d
 
 
 def _next_equal(old: list[int], new: list[int], a: int, c: int) -> tuple[int, int]:
@@ -193,8 +201,9 @@ def _next_equal(old: list[int], new: list[int], a: int, c: int) -> tuple[int, in
 
 
 def _anchors(old: Sequence[str], new: Sequence[str], a: int, b: int, c: int, d: int) -> list[tuple[int, int]]:
-    """The longest run, in order on both sides, of lines that each side has exactly once."""
-    in_old, in_new = Counter(old[a:b]), Counter(new[c:d])
+    """Return the longest run, in order on both sides, of lines that each side has exactly once."""
+    in_old = Counter(old[a:b])
+    in_new = Counter(new[c:d])
     places = {new[k]: k for k in range(c, d) if in_new[new[k]] == 1 == in_old[new[k]]}
     pairs = [(i, places[old[i]]) for i in range(a, b) if old[i] in places]
     ends: list[int] = []  # for each length, the pair that ends the best run of that length
@@ -203,7 +212,8 @@ def _anchors(old: Sequence[str], new: Sequence[str], a: int, b: int, c: int, d: 
         length = bisect.bisect(ends, place, key=lambda end: pairs[end][1])
         previous.append(ends[length - 1] if length else -1)
         ends[length : length + 1] = [index]
-    run, index = [], ends[-1] if ends else -1
+    run = []
+    index = ends[-1] if ends else -1
     while index >= 0:
         run.append(pairs[index])
         index = previous[index]

@@ -9,7 +9,7 @@ def first_line(text: str, limit: int = 100) -> str:
 
 
 def head_and_tail(text: str, limit: int) -> str:
-    """At most about `limit` characters of `text`, with the middle left out."""
+    """Return at most about `limit` characters of `text`, with the middle left out."""
     if len(text) <= limit:
         return text
     half = limit // 2
@@ -17,7 +17,7 @@ def head_and_tail(text: str, limit: int) -> str:
 
 
 def fenced(text: str, language: str = "") -> str:
-    """A Markdown code block that no text inside can close."""
+    """Return a Markdown code block that no text inside can close."""
     fence = "```"
     while fence in text:
         fence *= 2

@@ -88,12 +88,16 @@ def _strict(text: str) -> str:
 
 
 def _members(strict: str, brace: int) -> dict[str, tuple[int, int]]:
-    """Where each value of an object starts and ends. Of two with one key the last counts, as in the editors."""
-    decode, spans, at, key = json.JSONDecoder().raw_decode, {}, brace + 1, None
+    """Return where each value of an object starts and ends. Of two with one key the last counts, as in the editors."""
+    decode = json.JSONDecoder().raw_decode
+    spans = {}
+    at = brace + 1
+    key = None
     while (token := TOKEN.search(strict, at)) and token[0] != "}":
         value, at = decode(strict, token.start())
         if key is None:
             key = value
         else:
-            spans[key], key = (token.start(), at), None
+            spans[key] = (token.start(), at)
+            key = None
     return spans

@@ -42,5 +42,5 @@ def numbered(lines: list[str], first: int) -> str:
 
 
 def unnumbered(page: str, count: int) -> list[str]:
-    """The first `count` lines of what `numbered` wrote."""
+    """Return the first `count` lines of what `numbered` wrote."""
     return [line.partition("\t")[2] for line in page.split("\n")[:count]]

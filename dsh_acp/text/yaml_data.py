@@ -20,5 +20,8 @@ def from_yaml(source: bytes | str) -> Any:
         if not pending:
             return data
         value = pending.pop()
-        pending += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        if isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
     raise ValueError(f"it holds more than {MAX_VALUES:,} values")

@@ -34,7 +34,8 @@ def new_transport(url: httpx.URL) -> httpx.AsyncHTTPTransport:
     # Loading the authorities is slow, and plain HTTP needs none.
     tls = trusted_authorities() if secure_proxy or url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        proxy = httpx.Proxy(proxy_url, ssl_context=tls if secure_proxy else None) if proxy_url else None
+        proxy_tls = tls if secure_proxy else None
+        proxy = httpx.Proxy(proxy_url, ssl_context=proxy_tls) if proxy_url else None
         return httpx.AsyncHTTPTransport(tls, proxy=proxy, limits=LIMITS)
     except ImportError:
         raise UsageError("A SOCKS proxy needs the package socksio. Install it, or use an HTTP proxy.") from None

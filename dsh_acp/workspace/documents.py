@@ -261,7 +261,8 @@ async def _from_editor(
             if target:  # it may hold typing that we cannot see
                 raise
             answers.append((path, None))
-    return next(((path, text) for path, text in answers if text and plain(text) != plain(disk or "")), answers[0])
+    unsaved = ((path, text) for path, text in answers if text and plain(text) != plain(disk or ""))
+    return next(unsaved, answers[0])
 
 
 def _fitted(change: Change, now: Snapshot, name: str) -> tuple[str | None, str | None]:
@@ -272,7 +273,8 @@ def _fitted(change: Change, now: Snapshot, name: str) -> tuple[str | None, str |
 
 def rebased(change: Change, now: Document, name: str) -> str | None:
     """Return what a change makes of the file as it is now, or raise `Stale` if the two collide."""
-    before, after = change.before, change.after
+    before = change.before
+    after = change.after
     left_the_disk = isinstance(before, Snapshot) and before.on_disk and isinstance(now, Snapshot) and not now.on_disk
     if before.text is not None and (now.text is None or left_the_disk):
         raise Stale(Document(now.location, None), f"{name} was deleted meanwhile. Nothing was written.")

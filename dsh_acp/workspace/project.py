@@ -167,7 +167,7 @@ class Shelf(NamedTuple):
         return await self.text(path, LARGEST_FILE + 1)
 
     async def text(self, path: str, max_bytes: int) -> str:
-        """The start of a file, with LF for any line end."""
+        """Return the start of a file, with LF for any line end."""
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(), translate=True)
         real = await self.resolve(path)
         if (found := await self.stat(real)) is None or found.kind != "file":
@@ -229,4 +229,6 @@ async def find_project(fs: Fs, agent: Agent) -> Project:
 
 
 def in_any_case(wanted: str, names: list[str]) -> str | None:
-    return wanted if wanted in names else next((name for name in names if name.lower() == wanted.lower()), None)
+    if wanted in names:
+        return wanted
+    return next((name for name in names if name.lower() == wanted.lower()), None)

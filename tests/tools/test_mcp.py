@@ -386,3 +386,17 @@ def test_add_takes_a_command_with_its_own_options_and_names_what_is_wrong(desk):
     ]:
         done = desk.run("mcp", *wrong.split())
         assert done.returncode == 2 and advice in done.stderr
+
+
+def test_a_saved_patch_restarts_the_servers_of_an_open_session(desk):
+    desk.file("go", "")
+    configure(desk, {"s": ROUGH_SERVER})
+    editor = desk.open()
+    eventually(lambda: editor.prompt() and b"mcp__s__a_b" in desk.server.last.raw, 60)
+    configure(desk, {"t": ROUGH_SERVER})
+    eventually(lambda: editor.prompt() and b"mcp__t__a_b" in desk.server.last.raw, 60)
+    assert b"mcp__s__" not in desk.server.last.raw
+    editor.prompt("/mcp")
+    assert "**t**, from the row mcp, is connected" in editor.text()
+    desk.patch("[]")
+    assert editor.close() == 0

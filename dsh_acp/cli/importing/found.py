@@ -103,7 +103,9 @@ def server_name(written: str) -> str:
 
 
 def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
 
 
 def _as_texts(values: Json) -> dict[str, str]:

@@ -89,7 +89,7 @@ async def _remove(profile: Profile, source: str) -> None:
 
 
 def _row_ids(profile: Profile, added: Added) -> list[str]:
-    """The rows that it inserts."""
+    """Return the rows that it inserts."""
     with suppress(UsageError):
         rows = {row.id: row for row in profile._replace(added=()).compose(with_layers=False)}
         known = len(rows)

@@ -15,7 +15,7 @@ PREFIX = "session-persistence-"
 
 
 async def find_store(ctx: Context, name: str | None) -> Store:
-    """The store of a row, which may be disabled. With no name, the one in use."""
+    """Return the store of a row, which may be disabled. With no name, the one in use."""
     loader = ctx[LOADER]
     in_use = ctx.offer(STORE)
     assert in_use

@@ -29,7 +29,7 @@ class Clone:
         self._path = path
 
     async def origin(self) -> str:
-        """The URL of the remote `origin`. Raises `UsageError` if the clone cannot serve."""
+        """Return the URL of the remote `origin`. Raises `UsageError` if the clone cannot serve."""
         try:
             if await self._git("rev-parse", "--is-shallow-repository") == "true":
                 raise DshError("It is shallow. Run `git fetch --unshallow` there.")

@@ -37,7 +37,7 @@ def read_pull(payload: Json) -> Pull:
 
 
 def is_from(payload: Json, origin: str) -> bool:
-    """Whether the payload is about the repository at the URL or path `origin`."""
+    """Say whether the payload is about the repository at the URL or path `origin`."""
     repository = payload["repository"]
     names = (repository.get(key) for key in ("full_name", "clone_url", "ssh_url"))
     return any(isinstance(name, str) and _name(name) == _name(origin) for name in names)

@@ -13,7 +13,7 @@ from dsh_acp.text.excerpts import first_line
 from dsh_acp.wire.lsp.positions import Text
 
 PROMPT = "dsh.prompt"
-MOST_FIXES = 5
+MAX_FIXES = 5
 FIX = "Fix this problem: {}\n\nThe editor reports it at line {}, column {}. Mend its cause, and do not silence it."
 EXPLAIN = "Explain {}.\n\nSay what it does and why, and what is easy to get wrong about it. Change nothing."
 TESTS = "Write tests for {}.\n\nPut them where this project keeps its tests, in the same style, and cover edge cases."
@@ -38,7 +38,7 @@ def prompts_for(text: Text, params: Json) -> Iterator[Json]:
     def prompting(title: str, prompt: str, range: Json, **more: object) -> Json:
         return action(title, PROMPT, {"prompt": prompt, "uri": params["textDocument"]["uri"], "range": range}, **more)
 
-    for problem in (context.get("diagnostics") or [])[:MOST_FIXES]:
+    for problem in (context.get("diagnostics") or [])[:MAX_FIXES]:
         start = problem["range"]["start"]
         end = problem["range"]["end"]
         message = str(problem["message"])
@@ -65,7 +65,7 @@ def _whole_lines(first: int, last: int) -> Json:
 
 
 def _comment_at(text: Text, line: int) -> tuple[str, Json] | None:
-    """The words and the range of the comment on a line, with the comment lines next to it."""
+    """Return the words and the range of the comment on a line, with the comment lines next to it."""
 
     def run(step: int) -> list[str]:
         found = (WHOLE_LINE.match(text.line(number)) for number in itertools.count(line + step, step))

@@ -130,6 +130,6 @@ class SyncedBuffers:
 
 
 def _distance(one: str, other: str) -> int:
-    """The lines in which two texts differ, but for the line ends that an editor may add or normalise."""
+    """Return the lines in which two texts differ, but for the line ends that an editor may add or normalise."""
     old, new = (plain(text).removesuffix("\n").split("\n") for text in (one, other))
     return sum(hunk.end - hunk.start + len(hunk.lines) for hunk in hunks(old, new))

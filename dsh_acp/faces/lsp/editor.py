@@ -74,7 +74,7 @@ class Editor:
 
     @asynccontextmanager
     async def progress(self, title: str) -> AsyncIterator[Callable[[str], None]]:
-        """A bar that can be cancelled, where the editor has one. Gives the function that reports on it."""
+        """Show a bar that can be cancelled, where the editor has one. Gives the function that reports on it."""
         token = f"dsh-{next(self._numbers)}"
         created = False
 

@@ -129,7 +129,9 @@ class Bridge:
         if not argument:
             lines = [f"{number}. {each.title}" for number, each in newest.items()]
             return "\n".join(["Pick one with /resume N.", *lines]) if lines else "There are no sessions yet."
-        chosen = ({each.id: each for each in sessions} | {str(n): each for n, each in newest.items()}).get(argument)
+        by_id = {each.id: each for each in sessions}
+        by_number = {str(number): each for number, each in newest.items()}
+        chosen = by_number.get(argument) or by_id.get(argument)
         if chosen is None:
             raise UsageError("There is no such session. /resume lists them.")
         self._memory.bind(place, Binding(cwd=chosen.cwd, session=chosen.id))

@@ -32,7 +32,8 @@ def scripts_of(command: str, root: str, cwd: str) -> dict[str, str]:
         if not is_under(path, top) or not (_is_script(path) or os.path.isdir(path)):
             continue
         is_private = os.path.relpath(path, top).startswith((".claude/", ".dsh/"))
-        beside = _scripts_in(path if os.path.isdir(path) else os.path.dirname(path)) if is_private else ()
+        folder = path if os.path.isdir(path) else os.path.dirname(path)
+        beside = _scripts_in(folder) if is_private else ()
         for script in filter(_is_script, (path, *islice(beside, MAX_SCRIPTS))):
             found[os.path.relpath(script, top)] = _digest(script)
     return found

@@ -43,7 +43,8 @@ def connect(home: Path, session_id: str) -> socket.socket | None:
 def connect_to_all(home: Path, but: Collection[str]) -> list[socket.socket]:
     """Return a connection to the holder of each session, but for these sessions."""
     own = {_path(home, session_id) for session_id in but}
-    return [connection for path in (home / FOLDER).glob("*") if path not in own and (connection := _connect(path))]
+    others = [path for path in (home / FOLDER).glob("*") if path not in own]
+    return list(filter(None, map(_connect, others)))
 
 
 @asynccontextmanager

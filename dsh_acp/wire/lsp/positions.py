@@ -28,14 +28,14 @@ class Text:
         return [0, *(end.end() for end in LINE_END.finditer(self.string))]
 
     def line(self, number: int) -> str:
-        """A line without its end, counted from 0. One that does not exist is empty."""
+        """Return a line without its end, counted from 0. One that does not exist is empty."""
         if not 0 <= number < len(self._starts):
             return ""
         start, end = [*self._starts[number : number + 2], len(self.string)][:2]
         return self.string[start:end].rstrip("\r\n")
 
     def column(self, position: Json) -> int:
-        """The characters before a position in its line. One past the line's end means that end."""
+        """Return the characters before a position in its line. One past the line's end means that end."""
         line = self.line(position["line"]).encode(self._codec, "replace")
         return len(line[: max(position["character"], 0) * self._unit].decode(self._codec, "ignore"))
 
@@ -50,7 +50,7 @@ class Text:
         return {"line": number, "character": len(before) // self._unit}
 
     def changed(self, change: Json) -> Text:
-        """The text after one of the `contentChanges` of a notification."""
+        """Return the text after one of the `contentChanges` of a notification."""
         start, end = self.span(change["range"]) if change.get("range") else (0, len(self.string))
         return Text(self.string[:start] + change["text"] + self.string[end:], self.encoding)
 
@@ -85,7 +85,7 @@ class Text:
 
 
 def _shared(one: str, other: str) -> int:
-    """How many characters two texts start with alike."""
+    """Return how many characters two texts start with alike."""
     pairs = enumerate(zip(one, other, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
 

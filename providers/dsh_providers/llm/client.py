@@ -88,7 +88,7 @@ class Client:
         raise self._too_slow()
 
     async def list_models(self, key: str) -> list[Json]:
-        """The entries of the server's list of models. There are none if it has no such list."""
+        """Return the entries of the server's list of models. There are none if it has no such list."""
         path = self._wire.models_path
         entries: list[Json] = []
         with anyio.move_on_after(CHECK_TIMEOUT):
@@ -147,7 +147,7 @@ class Client:
         raise Refusal(said or response.reason, response.status, response.headers)
 
     async def _read(self, response: Response, limit: int, body: bytearray | None = None) -> bytes:
-        """The whole body. What has arrived is in `body`, also after a failure."""
+        """Return the whole body. What has arrived is in `body`, also after a failure."""
         arrived = bytearray() if body is None else body
 
         def collect(chunk: bytes) -> None:

@@ -86,19 +86,19 @@ class Exchange(ABC):
 
     @abstractmethod
     def fields(self) -> Json:
-        """All of the body but the tools and the history."""
+        """Return all of the body but the tools and the history."""
 
     @staticmethod
     @abstractmethod
     def tool(spec: Json) -> Json: ...
 
     def preamble(self) -> list[Json]:
-        """The entries that come before the history."""
+        """Return the entries that come before the history."""
         return [{"role": "system", "content": self.request.system}] if self.request.system else []
 
     @abstractmethod
     def entries(self, group: Sequence[Message], own: bool) -> list[Json]:
-        """The wire form of one message, or of all results of one reply.
+        """Return the wire form of one message, or of all results of one reply.
 
         `own` says that this model wrote that reply, and may be given back its ids and its reasoning.
         """
@@ -108,7 +108,7 @@ class Exchange(ABC):
         return entries
 
     def cache_marks(self) -> Sequence[Message]:
-        """The messages at which the server is asked to cache the prompt."""
+        """Return the messages at which the server is asked to cache the prompt."""
         return ()
 
     def signed_since(self) -> int:
@@ -121,7 +121,7 @@ class Exchange(ABC):
 
     @abstractmethod
     def native(self) -> Json | None:
-        """What must go back with the reply in later requests."""
+        """Return what must go back with the reply in later requests."""
 
     # The request
 
@@ -189,7 +189,7 @@ class Exchange(ABC):
         return encoded
 
     def refused_before(self) -> int:
-        """The seq before which the server has refused this model's sealed reasoning, or 0."""
+        """Return the seq before which the server has refused this model's sealed reasoning, or 0."""
         messages = self.request.messages
         if "unsigned" in self.habits:
             return max((message.seq + 1 for message in messages), default=0)
@@ -199,7 +199,7 @@ class Exchange(ABC):
         return 0
 
     def content(self, message: Message) -> tuple[str, Sequence[Image]]:
-        """The text and images that the model gets. Servers refuse a message that is blank."""
+        """Return the text and images that the model gets. Servers refuse a message that is blank."""
         text = message.text if message.text.strip() else ""
         if not self.images and message.images:
             return f"{text}\n\n{NO_VISION}".lstrip("\n"), ()
@@ -313,7 +313,7 @@ def call_arguments(call: ToolCall) -> str:
 
 
 def string(value: object) -> str:
-    """A field that holds text, or is null."""
+    """Return a field that holds text, or is null."""
     if value is None or isinstance(value, str):
         return value or ""
     raise TypeError(f"{type(value).__name__} in place of text")

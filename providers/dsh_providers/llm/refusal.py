@@ -96,7 +96,7 @@ def _status_in(body: object) -> int | None:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """The wait that the server asks for, in seconds."""
+    """Return the wait that the server asks for, in seconds."""
     milliseconds = headers.get("retry-after-ms", "").strip()
     if re.fullmatch(NUMBER, milliseconds):
         return float(milliseconds) / 1000

@@ -45,7 +45,8 @@ class Responses(Exchange):
             fields["max_output_tokens"] = limit
         if request.cache_key and "no cache key" not in self.habits:
             fields["prompt_cache_key"] = request.cache_key
-        reasoning = {"effort": "none" if request.effort == "off" else request.effort} if request.effort else {}
+        effort = "none" if request.effort == "off" else request.effort
+        reasoning = {"effort": effort} if effort else {}
         if self.facts.efforts and "no reasoning" not in self.habits:
             fields["include"] = ["reasoning.encrypted_content"]
             if request.effort != "off" and "no summaries" not in self.habits:
@@ -86,7 +87,7 @@ class Responses(Exchange):
 
     @cached_property
     def _items(self) -> list[Json]:
-        """The items that are done, in their order."""
+        """Return the items that are done, in their order."""
         return []
 
     @cached_property
@@ -184,7 +185,7 @@ def _text_of(item: Json) -> str:
 
 
 def _to_keep(item: Json) -> Json | None:
-    """An output item as it is sent back, or None if it cannot be."""
+    """Return an output item as it is sent back, or None if it cannot be."""
 
     def present(*names: str) -> Json:
         return {name: item[name] for name in names if item.get(name)}

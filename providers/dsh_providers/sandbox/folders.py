@@ -46,7 +46,7 @@ class Folders:
         self._temporary: dict[bool, Path] = {}
 
     def prepare(self, read_only: bool) -> tuple[list[Path], dict[str, str]]:
-        """The folders for a command, and the variables that point to them.
+        """Return the folders for a command, and the variables that point to them.
 
         A read-only command shares neither with the others, who might run what it left there.
         """

@@ -208,7 +208,8 @@ def _cleaned(old: bytes, new: bytes) -> tuple[bytes, list[str]]:
             return [item.partition("\n")[::2] for item in git.fields("config", "--file", str(file), "--list", "-z")]
 
         before = pairs(old)
-        keys = list(dict.fromkeys(pair[0] for pair in pairs(new) if pair not in before and not _may_set(*pair)))
+        added = [pair for pair in pairs(new) if pair not in before]
+        keys = list(dict.fromkeys(key for key, value in added if not _may_set(key, value)))
         if len(keys) > MAX_KEYS:
             return old, keys[:MAX_KEYS]
         for key in keys:

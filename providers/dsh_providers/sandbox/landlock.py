@@ -39,7 +39,7 @@ def call(function: Any, *arguments: int | bytes | None) -> int:
 
 
 def around(path: str, excluded: list[str]) -> Iterator[str]:
-    """The fewest trees that cover all of `path` that exists now, but for what is excluded within it."""
+    """Yield the fewest trees that cover all of `path` that exists now, but for what is excluded within it."""
     if path in excluded:
         return
     if not any(each.startswith(path.rstrip("/") + "/") for each in excluded):

@@ -29,14 +29,14 @@ class Plan(NamedTuple):
     network: bool
 
     def layers(self) -> list[tuple[Path, bool]]:
-        """Each path with whether it is writable, in an order in which a later one overrides an earlier one."""
+        """Return each path with whether it is writable, in an order in which a later one overrides an earlier one."""
         access = dict.fromkeys([*self.shared, *self.writable], True) | dict.fromkeys(
             [*self.sealed, *self.guarded], False
         )
         return sorted(access.items(), key=lambda layer: len(layer[0].parts))
 
     def pinned(self) -> list[Path]:
-        """The writable folders above a protected path. Renaming one would free that path for a stand-in."""
+        """Return the writable folders above a protected path. Renaming one would free that path for a stand-in."""
         layers = self.layers()
         above = {folder for path, writable in layers if not writable for folder in path.parents}
         above |= {folder for path in self.hidden for folder in path.parents}
@@ -75,7 +75,8 @@ def make_plan(
     for folder in git_folders:
         with suppress(OSError):
             (folder / "hooks").mkdir(exist_ok=True)  # only what exists can be guarded
-    guarded = _existing([*(folder / "hooks" for folder in git_folders), *(root / ".dsh" for root in roots)])
+    hooks = [folder / "hooks" for folder in git_folders]
+    guarded = _existing(hooks + [root / ".dsh" for root in roots])
     beyond = [folder for folder in git_folders if not any(map(folder.is_relative_to, roots))]
     # A path that has become a link since it was granted would lead anywhere.
     writable = [*own, *(path for path in (*roots, *beyond, *extra) if _existing([path]) == [path])]
@@ -93,7 +94,7 @@ def _existing(paths: Sequence[Path]) -> list[Path]:
 
 
 def git_folder(root: Path) -> Path | None:
-    """Where the repository of a workspace keeps its data.
+    """Return where the repository of a workspace keeps its data.
 
     A command can write a `.git` file or link, so the folder that one names counts only if it points back.
     """

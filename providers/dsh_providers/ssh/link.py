@@ -144,7 +144,7 @@ class Host:
         return await self.link.ask(method, *arguments).wait()
 
     async def query(self, method: str, *arguments: object) -> Any:
-        """A call that is safe to repeat, since a connection that died while idle is often noticed only by using it."""
+        """Make a call that is safe to repeat. A connection that died while idle is often noticed only by using it."""
         link = self.link
         try:
             return await link.ask(method, *arguments).wait()

@@ -91,7 +91,7 @@ def _parsed(lines: bytearray) -> list[Json]:
 
 
 def _frame_at(decompressor: zstandard.ZstdDecompressor, data: bytes, at: int) -> tuple[bytes, int] | None:
-    """The content and the end of the frame that starts here, if it is whole and its checksum holds."""
+    """Return the content and the end of the frame that starts here, if it is whole and its checksum holds."""
     if not data.startswith(MAGIC, at):
         return None
     reader = decompressor.decompressobj()

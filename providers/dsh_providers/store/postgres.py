@@ -183,7 +183,7 @@ class PostgresStore:
 
 
 async def _load(database: Database, session_id: str, start: int = 0) -> tuple[str, list[str]] | None:
-    """The header, and the records from `start` on."""
+    """Return the header, and the records from `start` on."""
     for header, length in await database.query("SELECT header, length FROM dsh_sessions WHERE id = %s", [session_id]):
         query = "SELECT record FROM dsh_events WHERE session = %s AND seq >= %s AND seq < %s ORDER BY seq"
         records = [record for (record,) in await database.query(query, [session_id, start, length])]

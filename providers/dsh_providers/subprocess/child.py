@@ -107,7 +107,7 @@ class Child:
         return stdin, stdout, stderr
 
     async def _report(self, index: int) -> int | None:
-        """One of the watchdog's lines, or None if it has ended without it."""
+        """Return one of the watchdog's lines, or None if it has ended without it."""
         while (known := self._reports.count(b"\n")) <= index and not self._ended:
             async with self._listening:
                 if self._reports.count(b"\n") == known and not self._ended:

@@ -72,7 +72,7 @@ class Watchdog:
             return  # `dsh` is gone, which the loop sees next
 
     def reap(self) -> bool:
-        """Whether any child is left."""
+        """Say whether any child is left."""
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self.child:

@@ -87,7 +87,8 @@ class HttpSearchEngine:
             raise UsageError(f"baseURL must be the address of your {name}, such as http://localhost:8080.")
         # Users copy the address up to any point of the endpoint's path.
         path = self._api.path
-        ends = [end for end in range(len(path) + 1) if path[end : end + 1] in ("", "/") and base.endswith(path[:end])]
+        boundaries = [end for end in range(len(path) + 1) if path[end : end + 1] in ("", "/")]
+        ends = [end for end in boundaries if base.endswith(path[:end])]
         self._url = base + path[max(ends) :]
 
     async def search(self, query: str, count: int) -> list[WebResult]:

@@ -61,7 +61,7 @@ class Tools:
 
 
 def compiled(code: str, names: dict[str, Any]) -> Callable[[], Awaitable[object]]:
-    """The code as the body of a function. Indenting its text would change its strings and line numbers."""
+    """Return the code as the body of a function. Indenting its text would change its strings and line numbers."""
     module: Any = ast.parse("async def program(): pass")
     module.body[0].body = ast.parse(code, FILE).body or module.body[0].body
     linecache.cache[FILE] = (len(code), None, [line + "\n" for line in code.split("\n")], FILE)

@@ -112,8 +112,9 @@ def _listing(names: list[str], offset: int, count: int) -> str:
 
 
 async def _page_of_large_file(fs: Fs, path: str, offset: int, count: int, encoding: str) -> str:
-    """A page from the disk, without holding the file. It allows no change."""
-    at, to_skip = 0, offset - 1
+    """Return a page from the disk, without holding the file. It allows no change."""
+    at = 0
+    to_skip = offset - 1
     while to_skip:
         if at >= FURTHEST or not (chunk := await fs.read(path, at, CHUNK)):
             raise ToolError("FS_BAD_OFFSET", f"Line {offset} is not in the file's first {at:,} bytes. Use a command.")

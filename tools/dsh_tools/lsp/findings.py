@@ -51,6 +51,7 @@ def hover_text(contents: Any) -> str:
     return str(contents["value"] if isinstance(contents, dict) else contents or "").strip()
 
 
-def listed(lines: Sequence[str], most: int, total: int | None = None) -> str:
-    more = (len(lines) if total is None else total) - most
-    return "\n".join([*lines[:most], *([f"[{more} more are left out.]"] if more > 0 else [])])
+def listed(lines: Sequence[str], limit: int, total: int | None = None) -> str:
+    more = (len(lines) if total is None else total) - limit
+    note = [f"[{more} more are left out.]"] if more > 0 else []
+    return "\n".join([*lines[:limit], *note])

@@ -36,7 +36,7 @@ class Error(NamedTuple):
         return self.location.real, str(self.diagnostic.get("code")), self.diagnostic["message"]
 
     def spot(self) -> Hashable:
-        """What stays the same when its line moves. A message may name another line's number."""
+        """Return what stays the same when its line moves. A message may name another line's number."""
         line = self.text.line(self.diagnostic["range"]["start"]["line"])
         return self.location.real, re.sub(r"\b\d+\b", "", self.diagnostic["message"]), line.strip()
 

@@ -114,7 +114,7 @@ class Query:
         return location_line(self._workspace.shorten(path), self._texts[path], range["start"])
 
     async def _preview(self, path: str) -> Text | None:
-        """The text of a file, unless a read of it would ask."""
+        """Return the text of a file, unless a read of it would ask."""
         with suppress(ToolError):
             place = await self._documents.locate(self._workspace, path)
             is_open = self._call.may_read(place.real) and not any(map(has_secret_name, place))

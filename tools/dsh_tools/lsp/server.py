@@ -46,7 +46,7 @@ class Server:
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
-        """The running server, for one caller at a time. A caller that gives up leaves it starting."""
+        """Yield the running server, for one caller at a time. A caller that gives up leaves it starting."""
         async with self._turn:
             run = self._runs
             if self._session is None and self._failures < MAX_FAILURES:

@@ -150,7 +150,7 @@ class Session:
             await anyio.sleep(QUIET)
 
     async def diagnostics(self, location: Location) -> list[Json]:
-        """Those of the text that was last shown."""
+        """Return those of the text that was last shown."""
         if self.offers("diagnostic"):
             return list((await self.ask(types.TEXT_DOCUMENT_DIAGNOSTIC, location) or {}).get("items") or ())
         shown = self.shown[location.real]

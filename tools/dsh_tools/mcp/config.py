@@ -137,9 +137,8 @@ def from_editor(described: Json) -> ServerConfig:
     """ACP has lists of `{name, value}` where we have mappings."""
     values = {key: described[key] for key in ("type", "command", "args", "url") if described.get(key)}
     try:
-        values |= {
-            key: {each["name"]: each["value"] for each in described.get(key) or ()} for key in ("env", "headers")
-        }
+        for key in ("env", "headers"):
+            values[key] = {each["name"]: each["value"] for each in described.get(key) or ()}
     except (KeyError, TypeError):
         raise UsageError("its env and headers must be lists of {name, value}") from None
     return read_entry(values)

@@ -36,5 +36,5 @@ def _with_items(node: Any) -> Any:
         return [_with_items(each) for each in node]
     if not isinstance(node, dict):
         return node
-    mended = {key: _with_items(value) for key, value in node.items()}
-    return {"items": {}, **mended} if node.get("type") == "array" else mended
+    repaired = {key: _with_items(value) for key, value in node.items()}
+    return {"items": {}, **repaired} if node.get("type") == "array" else repaired

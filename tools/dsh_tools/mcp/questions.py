@@ -52,7 +52,7 @@ class Questions:
         text = f"The MCP server {self._server} asks: {head_and_tail(request['message'], LONGEST_MESSAGE)}"
         if url := request.get("url"):
             chosen = await self._choose(f"{text}\n\nIt wants you to open:\n{fenced(url)}", WILL_OPEN)
-            return {"action": "cancel" if chosen is None else "accept" if chosen == WILL_OPEN else "decline"}
+            return {"action": {None: "cancel", WILL_OPEN: "accept"}.get(chosen, "decline")}
         schema = request["requestedSchema"]
         fields = schema.get("properties") or {}
         if len(fields) > MAX_FIELDS:

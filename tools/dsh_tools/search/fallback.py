@@ -38,7 +38,8 @@ class Glob:
 
     @staticmethod
     def _expand(pattern: str) -> list[str]:
-        done, waiting = [], [pattern]
+        done = []
+        waiting = [pattern]
         while waiting:
             text = waiting.pop()
             if braces := re.search(r"(?<!\\)\{([^{},]*,[^{}]*)\}", text):
@@ -51,7 +52,7 @@ class Glob:
 
     @staticmethod
     def _compile(pattern: str, pasted: bool) -> list[re.Pattern[str] | None]:
-        """One step for each name of a path, and None for any number of them."""
+        """Return one step for each name of a path, and None for any number of them."""
         names = (pattern.lstrip("/") if "/" in pattern else f"**/{pattern}").split("/")
         names += ["*"] if names[-1] == "**" else []
         return [None if name == "**" else Glob._step(name, pasted) for name in names]
@@ -107,7 +108,9 @@ class Ignore:
     """One line of an ignore file."""
 
     def __init__(self, folder: str, line: str) -> None:
-        self.prefix, self.keeps, self.folders_only = os.path.join(folder, ""), line.startswith("!"), line.endswith("/")
+        self.prefix = os.path.join(folder, "")
+        self.keeps = line.startswith("!")
+        self.folders_only = line.endswith("/")
         self.glob = Glob(line[self.keeps :].rstrip("/"))
         # Text that each matching path holds. Looking for it is far quicker than matching.
         self.needle = max(re.split(r"[\[{].*[\]}]|[*?/\\]", line[self.keeps :]), key=len)
@@ -137,7 +140,7 @@ class Rules:
 
 
 def rules_in(folder: str, outer: Rules, in_repository: bool) -> Rules:
-    """The rules for a folder's entries. Those from outside a repository do not reach into it."""
+    """Return the rules for a folder's entries. Those from outside a repository do not reach into it."""
     rules = Rules([]) if in_repository and os.path.exists(os.path.join(folder, ".git")) else outer
     for name in (".git/info/exclude", ".gitignore"):
         if os.path.isfile(path := os.path.join(folder, name)):
@@ -151,8 +154,9 @@ def rules_in(folder: str, outer: Rules, in_repository: bool) -> Rules:
 
 
 def walk(in_repository: bool, with_ignored: bool) -> Iterator[str]:
-    """The regular files under the current folder. Links are not followed."""
-    top, rules = os.getcwd(), Rules([])
+    """Yield the regular files under the current folder. Links are not followed."""
+    top = os.getcwd()
+    rules = Rules([])
     for above in itertools.accumulate(["/", *top.split("/")[1:-1]], os.path.join):
         rules = rules_in(above, rules, in_repository)
     waiting = [(top, rules)]

@@ -129,7 +129,7 @@ async def _intent(call: Call, title: str, path: str, patterns: str) -> Intent:
 
 
 def _split(pattern: str) -> tuple[str, str]:
-    """The folder that a glob leads to if it starts with `/`, `./` or `../`, and the glob from there."""
+    """Return the folder that a glob leads to if it starts with `/`, `./` or `../`, and the glob from there."""
     start = re.match(r"(\.\.?)?/([^*?\[{/]*/)*", pattern)
     folder, rest = (start[0], f"/{pattern[start.end() :]}") if start else ("", pattern)
     return folder, f"{rest}**" if rest.endswith("/") else rest

@@ -56,7 +56,7 @@ class Command:
         return not following.cancelled_caught
 
     def report(self, call: Call, *notes: str) -> Result:
-        """The output that the model has not had yet, followed by what it needs to know about it."""
+        """Return the output that the model has not had yet, followed by what it needs to know about it."""
         output = self.output.take()
         lines = [output.rstrip("\n"), *notes, self._denial(output), unsaved_note(call)]
         return Result("\n".join(filter(None, lines)), view=None if self.status is None else {"exit": self.status})

@@ -54,7 +54,7 @@ class Output:
         self._keep(text.encode())
 
     def take(self) -> str:
-        """What the model has not had yet: all of it, or its head and tail."""
+        """Return what the model has not had yet: all of it, or its head and tail."""
         data = bytes(self._unread)
         left_out = self._left_out
         self._unread = bytearray()
@@ -62,7 +62,7 @@ class Output:
         return join_ends(data[:HALF], left_out, data[HALF:], self._spill) if left_out else data.decode()
 
     def take_to_show(self) -> str:
-        """What the user has not seen yet, or the end of it."""
+        """Return what the user has not seen yet, or the end of it."""
         text = self._unshown
         self._unshown = ""
         return text

@@ -83,7 +83,7 @@ class Catalogue:
             self.skills = dict(sorted(firsts.items()))
 
     def holds(self, real: str) -> bool:
-        """Whether a file belongs to a skill, and is no secret."""
+        """Say whether a file belongs to a skill, and is no secret."""
         places = (entry.place for entry in self._entries.values())
         return not has_secret_name(real) and any(place and is_under(real, place) for place in places)
 

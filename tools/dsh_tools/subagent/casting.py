@@ -66,7 +66,7 @@ def model_for(parent: Agent, role: Role, default: str) -> str:
             models.require_key(wanted)
             return wanted
     offered = provider.models()
-    fitting = [each for each in offered if each == wanted] or [each for each in offered if family and family in each]
+    fitting = [wanted] if wanted in offered else [each for each in offered if family and family in each]
     if fitting:
         return f"{provider.name}/{fitting[0]}"
     if not family:
@@ -76,7 +76,7 @@ def model_for(parent: Agent, role: Role, default: str) -> str:
 
 def unknown_tools(role: Role, tools: Sequence[Tool]) -> list[str]:
     written = (each for each in (*(role.tools or ()), *role.disallowed) if not each.startswith("mcp__"))
-    known = {*(tool.name for tool in tools), *(name for names in CLAUDE_TOOLS.values() for name in names)}
+    known = {tool.name for tool in tools}.union(*CLAUDE_TOOLS.values())
     return [each for each in written if not any(_names([each], name, all_of_a_kind=True) for name in known)]
 
 

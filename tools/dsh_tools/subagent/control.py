@@ -33,8 +33,13 @@ async def list_agents(call: Call, wait: Annotated[bool, "First wait until none i
     members = call.ctx[TEAM].members.get(call.agent, [])
     for member in members if wait else ():
         await member.until_idle()
-    states = [(each, "ended" if each.ended else "working" if each.queue else "idle") for each in members]
-    return "\n".join(f"{each.name}: {state} ({each.description})" for each, state in states) or "There are none."
+    return "\n".join(f"{each.name}: {_state(each)} ({each.description})" for each in members) or "There are none."
+
+
+def _state(member: Member) -> str:
+    if member.ended:
+        return "ended"
+    return "working" if member.queue else "idle"
 
 
 def _member(call: Call, name: str) -> Member:

@@ -108,7 +108,7 @@ async def terminal_list(call: Call) -> str:
 
 
 def _unfinished(typed: str) -> str:
-    """What follows the last line end that no backslash escapes."""
+    """Return what follows the last line end that no backslash escapes."""
     return re.split(r"(?<!\\)\n", typed)[-1]
 
 

@@ -35,7 +35,8 @@ class Terminal:
     @property
     def summary(self) -> str:
         status = self.command.status
-        state = "is open" if not self.ended else "was closed" if status is None else f"ended with exit status {status}"
+        ending = "was closed" if status is None else f"ended with exit status {status}"
+        state = ending if self.ended else "is open"
         return f"{self.id} {state}: {first_line(self.command.text)}"
 
     async def follow(self) -> None:

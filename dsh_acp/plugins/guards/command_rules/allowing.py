@@ -32,7 +32,9 @@ def uncovered(rules: Collection[Rule], text: str) -> list[Words] | None:
     if any(rule.command and rule.command in ("*", text.strip()) for rule in rules):
         return []
     parts = plain_parts(text)
-    return [part for part in parts if not any(_covers(rule, part) for rule in rules)] if parts else None
+    if not parts:
+        return None
+    return [part for part in parts if not any(_covers(rule, part) for rule in rules)]
 
 
 def rules_to_offer(parts: list[Words]) -> list[Words]:
@@ -46,7 +48,7 @@ def rules_to_offer(parts: list[Words]) -> list[Words]:
 
 
 def plain_parts(text: str) -> list[Words]:
-    """The commands of a chain, if it has literal words only, and no redirection to a file."""
+    """Return the commands of a chain, if it has literal words only, and no redirection to a file."""
     root = parse(text)
     if root.has_error or not text.replace("\n", "").replace("\t", "").isprintable():
         return []
@@ -78,7 +80,7 @@ def _covers(rule: Rule, words: Words) -> bool:
 
 
 def smuggles(words: Words, start: int) -> bool:
-    """Whether an option from `start` on makes the command do more than its rule says."""
+    """Say whether an option from `start` on makes the command do more than its rule says."""
     program = program_of(words[0])
     letters = programs.SHORT_SMUGGLING.get(" ".join((program, *words[1:2]))) or programs.SHORT_SMUGGLING.get(program)
     pattern = rf"({programs.SMUGGLING})(=|$)" + (rf"|-[a-zA-Z]*[{letters}]" if letters else "")
@@ -86,7 +88,7 @@ def smuggles(words: Words, start: int) -> bool:
 
 
 def _safe_rule(words: Words) -> Words:
-    """A program and its subcommand, or nothing."""
+    """Return a program and its subcommand, or nothing."""
     program = program_of(words[0])
     family = re.sub(r"(?<=[a-z])-?[\d.]+[a-z]?$", "", program)
     if family in ("python", "node") and re.fullmatch(r"[\w./+-]+", words[0]):

@@ -43,7 +43,7 @@ def files_read_by(text: str) -> list[str]:
 
 
 def _commands(text: str, depth: int) -> Iterator[Words]:
-    """Each list of words that the text may run."""
+    """Yield each list of words that the text may run."""
     check_nesting(depth)
     scripts: set[str] = set()
     # The grammar misreads a backslash at the start of a line. One at its end joins lines, but not in a comment.
@@ -90,11 +90,13 @@ def _expand(words: list[str], variables: dict[str, str]) -> Iterator[str]:
 
 
 def _scripts(nodes: list[Node], commands: list[Words]) -> Iterator[str]:
-    """The pieces of text that a shell would be given to run."""
+    """Yield the pieces of text that a shell would be given to run."""
     shell_reads_stdin = False
     for words in commands:
         shells = (start for start in _starts(words) if program_of(words[start]) in programs.SHELLS)
-        shell = 0 if words[:2] == ("env", "-S") else next((at for at in shells if at == 0 or words[at] != "."), None)
+        shell = next((at for at in shells if at == 0 or words[at] != "."), None)
+        if words[:2] == ("env", "-S"):
+            shell = 0
         if shell is not None:
             operands = [word for word in words[shell + 1 :] if not word.startswith("-")]
             shell_reads_stdin |= not operands or "-s" in words
@@ -118,7 +120,10 @@ def _is_more_than_a_word(text: str) -> bool:
 
 
 def _starts(words: Words) -> range:
-    """Where among the words a command may start. Wrappers have too many options to tell, so there any word may."""
+    """Return where among the words a command may start.
+
+    Wrappers have too many options to tell, so there any word may.
+    """
     program = program_of(words[0])
     launches = program in programs.SUITES and not _SUBCOMMANDS_THAT_LAUNCH.isdisjoint(words[1:2])
     return range(len(words) if launches or program in _LAUNCHERS else 1)
@@ -149,4 +154,6 @@ def _matches(rule: Words, words: Words) -> bool:
 def _options(words: Words) -> set[str]:
     """`-rf` counts as `-r -f`."""
     options = [word for word in words[1:] if word.startswith("-")]
-    return {each for word in options for each in ([word, word.partition("=")[0]] if word.startswith("--") else word)}
+    long = {word for word in options if word.startswith("--")}
+    letters = {letter for word in options if word not in long for letter in word}
+    return long | {word.partition("=")[0] for word in long} | letters

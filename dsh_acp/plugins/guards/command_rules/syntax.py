@@ -42,7 +42,7 @@ def source(node: Node) -> str:
 
 
 def unquote(node: Node) -> str:
-    """A word without its quoting. An expansion stays as it is written."""
+    """Return a word without its quoting. An expansion stays as it is written."""
     text = source(node)
     match node.type:
         case "command_name" | "concatenation" | "translated_string":

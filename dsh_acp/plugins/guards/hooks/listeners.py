@@ -124,7 +124,8 @@ class Hooks:
             summary = agent.session.entries[progress.summary].data["text"]
             await run("PostCompact", trigger, trigger=trigger, compact_summary=summary)
         if agent.parent is None:
-            source = "compact" if not is_new else "resume" if progress.has_replies else "startup"
+            opening = "resume" if progress.has_replies else "startup"
+            source = opening if is_new else "compact"
             verdict = await run("SessionStart", source, source=source, model=agent.model)
         elif is_new:
             verdict = await run("SubagentStart", agent_type(agent))

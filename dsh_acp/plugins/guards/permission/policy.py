@@ -75,7 +75,8 @@ async def _rulebook(sources: Sources, call: Call) -> Rulebook:
 async def _rulebook_of(rules: list[Rule], call: Call) -> Rulebook:
     workspace = call.agent.workspace
     root = workspace.real_roots[0]
-    if any("/" in rule.reads + rule.edits for rule in rules) and (fs := call.agent.ctx.get(FS)):
+    names_folders = any("/" in rule.reads + rule.edits for rule in rules)
+    if names_folders and (fs := call.agent.ctx.get(FS)):
         root = await find_root(fs, root)
     return Rulebook(rules, workspace, root)
 
@@ -102,8 +103,11 @@ def _joint_grant(needs: list[Need]) -> Grant | None:
         if need.grant is None:
             return None
         for key, value in need.grant.items():
-            known = joint.get(key, [])
-            joint[key] = [*known, *(each for each in value if each not in known)] if isinstance(value, list) else value
+            if isinstance(value, list):
+                known = joint.setdefault(key, [])
+                known += [each for each in value if each not in known]
+            else:
+                joint[key] = value
     return cast(Grant, joint)
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from dsh_acp.agent.rules import Rule, Verdict
+from dsh_acp.agent.rules import VERDICTS, Rule, Verdict
 from dsh_acp.agent.tools import Call
 from dsh_acp.seams.documents import Location, Workspace
 
@@ -74,7 +74,7 @@ class Rulebook:
 
     def verdict_on_host(self, host: str) -> Verdict | None:
         verdicts = {rule.verdict for rule in self._rules if _names_host(rule, host)}
-        return "deny" if "deny" in verdicts else "ask" if "ask" in verdicts else "allow" if verdicts else None
+        return next((verdict for verdict in VERDICTS if verdict in verdicts), None)
 
     def _covers_any(self, rule: Rule, locations: Iterable[Location]) -> bool:
         return any(self._patterns[rule].matches(path) for location in locations for path in location)

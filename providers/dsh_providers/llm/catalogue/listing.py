@@ -47,14 +47,14 @@ class Listing:
             write_private(self._path, to_json({"fetched": self._fetched, "models": list(self.entries.values())}))
 
     def find(self, model: str) -> Json | None:
-        """The entry of that name, or of that name with the date or the tag that an alias leaves out."""
+        """Return the entry of that name, or of that name with the date or the tag that an alias leaves out."""
         if entry := self.entries.get(model) or self.entries.get(f"{model}:latest"):
             return entry
         dated = (entry for name, entry in self.entries.items() if name[:-9] == model and name[-8:].isdecimal())
         return next(dated, None)
 
     def usable(self) -> list[str]:
-        """The models that an agent can work with, newest first."""
+        """Return the models that an agent can work with, newest first."""
         names = [name for name, entry in self.entries.items() if not is_retired(entry) and _takes_tools(entry)]
         return sorted(names, key=lambda name: release_time(self.entries[name]), reverse=True)
 
@@ -139,7 +139,7 @@ def _tokens(entry: Json, paths: tuple[str, ...]) -> int | None:
 
 
 def _first(entry: Json, kind: type, *paths: str) -> Any:
-    """The first value of that type at one of these dotted paths, or None."""
+    """Return the first value of that type at one of these dotted paths, or None."""
     for path in paths:
         value: Any = entry
         for name in path.split("."):

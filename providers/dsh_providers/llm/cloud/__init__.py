@@ -6,7 +6,7 @@ from dsh_acp.errors import AuthRequired
 
 
 def variable(*names: str) -> str:
-    """The value of the first of these that is set, or ""."""
+    """Return the value of the first of these that is set, or ""."""
     values = (os.environ.get(name, "").strip() for name in names)
     return next(filter(None, values), "")
 

@@ -84,7 +84,8 @@ class Plan:
     def _put(self, document: Document, make: Make, *, whole: bool, hunks: list[Hunk] | None = None) -> None:
         earlier = self._changes.get(document.location.real)
         change = FileChange(document, make, whole=whole, mode=earlier.mode if earlier else None)
-        change.hunks = [] if whole or not hunks else [*(earlier.hunks if earlier else ()), *hunks]
+        earlier_hunks = earlier.hunks if earlier else ()
+        change.hunks = [] if whole or not hunks else [*earlier_hunks, *hunks]
         self._changes[document.location.real] = change
 
     async def _open(self, path: str, encoding: str | None = None) -> Document:
