@@ -84,7 +84,7 @@ def test_without_a_sandbox_it_says_so_at_the_start(desk):
     assert "no working sandbox" in desk.run("Go.").stderr
 
 
-@pytest.mark.parametrize(("typed", "written"), [(b"y\n", True), (b"\n", False)])
+@pytest.mark.parametrize(("typed", "written"), [(b"y\n", True), (b"p\n", True), (b"\n", False), (b"r\nwhy\n", False)])
 def test_on_a_terminal_it_shows_a_coloured_diff_and_asks(desk, typed, written):
     desk.server.script, (ours, theirs) = [WRITE], pty.openpty()
     command, shown = [DSH, "--mode", "ask", "Write it."], b""
@@ -95,6 +95,8 @@ def test_on_a_terminal_it_shows_a_coloured_diff_and_asks(desk, typed, written):
     os.close(ours)
     os.close(theirs)
     assert b"\x1b[32m  +alpha" in shown and (desk.workspace / "a.txt").exists() == written
+    assert (desk.home / "permissions.json").exists() == (typed == b"p\n")
+    assert (b"They say: why" in desk.server.last.raw) == typed.startswith(b"r")
 
 
 def test_twenty_runs_at_once_share_one_home(desk):

@@ -80,6 +80,17 @@ def test_a_conversation_goes_from_the_chat_to_the_browser_to_an_editor(desk, lar
     assert SECRET not in printed and "the-ticket" not in printed
 
 
+def test_a_no_in_the_chat_can_carry_a_reason(desk, lark, start):
+    start()
+    desk.server.script = [WRITE, say("Understood.")]
+    lark.write("Write it.")
+    lark.press(eventually(lark.buttons)["Reject, and say why"])
+    said(lark, "What should it do instead?")
+    lark.write("the-reason")
+    said(lark, "Understood.")
+    assert b"They say: the-reason" in desk.server.last.raw and not (desk.workspace / "a.txt").exists()
+
+
 def test_only_listed_people_are_served_and_a_group_must_mention_it(desk, lark, start):
     start()
     group = {"chat_type": "group", "chat_id": "oc_group", "thread_id": "omt_1", "root_id": "om_root"}
