@@ -5,25 +5,40 @@ from __future__ import annotations
 import argparse
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from dsh_acp.errors import DshError
+
+
+class Interrupted(DshError):
+    """The user has pressed Ctrl-C or Ctrl-D at a question."""
+
+    exit_status = 130
 
 
 def add_yes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
 
 
-def confirm(question: str) -> None:
-    """Return only on a yes. An empty answer, or none, is a no."""
-    # The event loop would only see a Ctrl-C once the question is answered.
+@contextmanager
+def interruptible(outcome: str) -> Iterator[None]:
+    """Let Ctrl-C or Ctrl-D end a wait for input. The event loop would only see the signal once a line is read."""
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        print(f"\n{question} [y/N] ", end="", flush=True)
-        answer = sys.stdin.readline()
-    except KeyboardInterrupt:
-        answer = ""
+        yield
+    except (KeyboardInterrupt, EOFError):
+        print(file=sys.stderr)
+        raise Interrupted(outcome) from None
     finally:
         signal.signal(signal.SIGINT, handler)
+
+
+def confirm(question: str) -> None:
+    """Return only on a yes. An empty answer, or none, is a no."""
+    with interruptible("Nothing was changed."):
+        print(f"\n{question} [y/N] ", end="", flush=True)
+        answer = sys.stdin.readline()
     if not (answer and sys.stdin.isatty()):
         print(flush=True)
     if answer.strip().lower() not in ("y", "yes"):

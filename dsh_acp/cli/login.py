@@ -5,10 +5,9 @@ from __future__ import annotations
 import argparse
 import getpass
 import os
-import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from dsh_acp.agent.models import MODELS, Models
@@ -19,13 +18,9 @@ from dsh_acp.kernel import Context
 from dsh_acp.seams.llm import CataloguedProvider, KeyedProvider
 from dsh_acp.text.excerpts import harmless
 
+from .confirming import interruptible
+
 USAGE = "Usage: dsh login [PROVIDER] [--model NAME] [--no-check]. The key is asked for, or read from stdin."
-
-
-class Interrupted(DshError):
-    """The user has pressed Ctrl-C or Ctrl-D at a question."""
-
-    exit_status = 130
 
 
 async def run(ctx: Context, arguments: list[str]) -> int:
@@ -45,7 +40,7 @@ async def run(ctx: Context, arguments: list[str]) -> int:
         raise UsageError(USAGE)
     stored_keys(home)  # a damaged file is reported before the user has looked for a key
 
-    with _interruptible("Nothing was stored."):
+    with interruptible("Nothing was stored."):
         provider = _find(providers, options.provider or _choose_provider(list(providers)))
         key = _read_key(provider)
     await _sign_in(provider, key, home, check=not options.no_check)
@@ -53,22 +48,9 @@ async def run(ctx: Context, arguments: list[str]) -> int:
         with suppress(DshError):  # the short list serves without it
             await provider.refresh()
         await provider.learn()
-    with _interruptible("No model was picked."):
+    with interruptible("No model was picked."):
         _pick_model(models, provider, options.model)
     return 0
-
-
-@contextmanager
-def _interruptible(outcome: str) -> Iterator[None]:
-    """The event loop would only see a Ctrl-C once the line is read."""
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        yield
-    except (KeyboardInterrupt, EOFError):
-        print(file=sys.stderr)
-        raise Interrupted(outcome) from None
-    finally:
-        signal.signal(signal.SIGINT, handler)
 
 
 def _choose(question: str, names: Sequence[str], default: str, notes: Sequence[str] = ()) -> str:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 import difflib
 import os
-import signal
 import sys
 from pathlib import Path
 
 from dsh_acp.errors import DshError
 from dsh_acp.profiles.profile import Profile
 
+from .confirming import add_yes, interruptible
 from .editors import EDITORS
 from .editors.plan import Edit, Launch
 
@@ -24,17 +24,10 @@ async def run(profile: Profile, arguments: list[str]) -> int:
     )
     parser.add_argument("editor", choices=EDITORS, type=lambda name: ALIASES.get(name.lower(), name.lower()))
     parser.add_argument("--dry-run", action="store_true", help="show the changes, and make none")
-    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    add_yes(parser)
     options = parser.parse_args(arguments)
-    # The event loop would only see a Ctrl-C once the question is answered, or the build has ended.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
+    with interruptible("Stopped."):
         _set_up(options, _launch(profile))
-    except (KeyboardInterrupt, EOFError):
-        print("\nStopped.", file=sys.stderr)
-        return 130
-    finally:
-        signal.signal(signal.SIGINT, handler)
     return 0
 
 

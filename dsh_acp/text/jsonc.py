@@ -51,7 +51,9 @@ def assign(text: str, path: Sequence[str], value: object) -> str:
         return text
     newline = "\r\n" if "\r\n" in text else "\n"
     if not _strict(text).strip():
-        text += newline * bool(text.lstrip("\ufeff") and not text.endswith("\n")) + "{}" + newline
+        if text.lstrip("\ufeff") and not text.endswith("\n"):
+            text += newline
+        text += "{}" + newline
     strict = _strict(text)
     indented = re.search(r'^([ \t]+)"', text, re.MULTILINE)
     unit = indented[1] if indented else "  "
@@ -74,8 +76,10 @@ def assign(text: str, path: Sequence[str], value: object) -> str:
         if key not in members:  # it goes first, so that no line of the user's needs a comma
             rest = REST_OF_LINE.match(text, start + 1)
             at = rest.end() if rest else start + 1
-            gap = "" if rest else newline + unit * (depth + bool(members))
-            return text[:at] + member(path[depth:], depth + 1) + "," * bool(members) + gap + text[at:]
+            comma = "," if members else ""
+            next_depth = depth + 1 if members else depth
+            gap = "" if rest else newline + unit * next_depth
+            return text[:at] + member(path[depth:], depth + 1) + comma + gap + text[at:]
         start, end = members[key]
     return text[:start] + written((), 0) + text[end:]
 

@@ -117,7 +117,9 @@ def catalog():
     services = [(f"`{key.name}`", name, key.description) for key, name in declared(Key)]
     events = [(f"`{each.name}`", name, type(each).__name__.lower(), each.description) for each, name in declared(Event)]
     return (
-        "# Catalog\n\n`make catalog` writes this page from the code. Required parameters are bold. A service or an "
+        "# Catalog\n\nTo look up a setting, a tool or an event, find it in these tables. "
+        "The [glossary](glossary.md) explains the words.\n"
+        "`make catalog` writes this page from the code. Required parameters are bold. A service or an "
         "event without a name in\nthe [API](api.md) is internal, and may change.\n"
         + table("Rows", ["Row", "Module", "Profiles", "What it is", "Config (default)"], all_rows)
         + table("Tools", ["Tool", "Row", "Kind", "Parameters"], all_tools)

@@ -42,7 +42,8 @@ def _list(profile: Profile) -> None:
     built_in = {row.id for row in profile._replace(added=()).compose(with_layers=False)}
     rows = [row for row in profile.compose() if row.id not in built_in]
     for row in rows:
-        print(f"{row.id}  {row.name}" + "  (disabled)" * row.disabled)
+        state = "  (disabled)" if row.disabled else ""
+        print(f"{row.id}  {row.name}{state}")
     if not rows:
         print(f"The profile {profile.name} has no added plugins.", file=sys.stderr)
 
@@ -58,7 +59,8 @@ async def _add(profile: Profile, source: str) -> None:
         if other := next((each for each in before if each.name == new.name and each.source != source), None):
             print(f"This replaces {other.source}.", file=sys.stderr)
         after = [new if each.name == new.name else each for each in before]
-        after += [] if new in after else [new]
+        if new not in after:
+            after.append(new)
         async with boot(profile._replace(added=after)):
             pass  # it starts
         _store(profile, after)

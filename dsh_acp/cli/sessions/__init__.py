@@ -6,6 +6,7 @@ import argparse
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Callable
 
 from dsh_acp.errors import SessionNotFound, StoreError, UsageError
 from dsh_acp.host.choosing import complete_id, sessions_in
@@ -25,38 +26,15 @@ MATCHES_SHOWN = 3  # for one session
 
 
 async def run(ctx: Context, arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="dsh sessions", description=__doc__)
-    actions = parser.add_subparsers(dest="action", required=True)
-    each = {
-        action.__name__.strip("_"): (action, actions.add_parser(action.__name__.strip("_"), help=action.__doc__))
-        for action in (list_, show, search, export, fork, verify, copy, delete)
-    }
-    each["list"][1].add_argument("--json", action="store_true", help="print a list of {id, cwd, title, updatedAt}")
-    each["list"][1].add_argument("--cwd", metavar="FOLDER", help="only those that began in this folder")
-    each["search"][1].add_argument("text", nargs="+", help="in any letter case")
-    each["export"][1].add_argument("--format", choices=("md", "jsonl", "html", "atif"), default="md", type=str.lower)
-    for flag, name in (("--from", "source"), ("--to", "target")):
-        about = "jsonl, postgres, or the id of a store's row; by default the store in use"
-        each["copy"][1].add_argument(flag, dest=name, metavar="STORE", help=about)
-    each["copy"][1].add_argument("--all", action="store_true", help="every session, in place of ids")
-    for name, count in (
-        ("show", None),
-        ("export", None),
-        ("fork", None),
-        ("verify", "*"),
-        ("copy", "*"),
-        ("delete", "+"),
-    ):
-        each[name][1].add_argument("id", nargs=count)
-    options = parser.parse_args(arguments, argparse.Namespace(ctx=ctx))
+    options = _parser().parse_args(arguments, argparse.Namespace(ctx=ctx))
     if (host := ctx.get(HOST)) is None:
         raise UsageError("This profile has no row that provides the service agents.")
     if options.action in ("show", "export", "fork"):
         options.id = await complete_id(host.store, options.id)
-    return await each[options.action][0](host, options) or 0
+    return await options.perform(host, options) or 0
 
 
-async def list_(host: Host, options: argparse.Namespace) -> int | None:
+async def list_(host: Host, options: argparse.Namespace) -> None:
     """list them, newest first"""
     found = await (sessions_in(host, options.cwd) if options.cwd else host.list())
     if options.json:
@@ -64,16 +42,14 @@ async def list_(host: Host, options: argparse.Namespace) -> int | None:
         print(to_json(shown).decode())
     else:
         print("\n".join(map(_line, found)) or "There are no sessions yet.", file=sys.stdout if found else sys.stderr)
-    return None
 
 
-async def show(host: Host, options: argparse.Namespace) -> int | None:
+async def show(host: Host, options: argparse.Namespace) -> None:
     """print one"""
     print(harmless(as_markdown(await _read(host, options.id))), end="")
-    return None
 
 
-async def search(host: Host, options: argparse.Namespace) -> int | None:
+async def search(host: Host, options: argparse.Namespace) -> None:
     """find those that hold a text"""
     text = " ".join(options.text)
     stored = await host.store.list()
@@ -84,10 +60,9 @@ async def search(host: Host, options: argparse.Namespace) -> int | None:
             print("\n    ".join([_line(summary), *map(harmless, lines)]))
     for failure in index.failures:
         print(f"dsh: {failure}", file=sys.stderr)
-    return None
 
 
-async def export(host: Host, options: argparse.Namespace) -> int | None:
+async def export(host: Host, options: argparse.Namespace) -> None:
     """print one as Markdown, JSON lines, an HTML page or Harbor's trajectory"""
     if options.format == "jsonl":  # even a log that breaks an invariant, so that it can be looked at
         print(as_jsonl(await host.store.read(options.id)), end="")
@@ -95,19 +70,17 @@ async def export(host: Host, options: argparse.Namespace) -> int | None:
         print(to_json(await as_atif(host.store, host.models, await _read(host, options.id))).decode())
     else:
         print((as_html if options.format == "html" else as_markdown)(await _read(host, options.id)), end="")
-    return None
 
 
-async def fork(host: Host, options: argparse.Namespace) -> int | None:
+async def fork(host: Host, options: argparse.Namespace) -> None:
     """copy one to a new session, and print its id"""
     past = await _read(host, options.id)
     header = new_header(past.header["cwd"], forkedFrom=past.id)
     await copy_session(Session(header, past.entries), host.store)
     print(header["id"])
-    return None
 
 
-async def verify(host: Host, options: argparse.Namespace) -> int | None:
+async def verify(host: Host, options: argparse.Namespace) -> int:
     """check checksums and invariants; with no id, of all"""
     status = 0
     for session_id in options.id or [summary.id for summary in await host.store.list()]:
@@ -120,7 +93,7 @@ async def verify(host: Host, options: argparse.Namespace) -> int | None:
     return status
 
 
-async def copy(host: Host, options: argparse.Namespace) -> int | None:
+async def copy(host: Host, options: argparse.Namespace) -> int:
     """copy to or from another store, with subagents' logs"""
     if options.all == bool(options.id):
         raise UsageError("Give the ids of the sessions to copy, or else --all.")
@@ -146,11 +119,10 @@ async def copy(host: Host, options: argparse.Namespace) -> int | None:
     return status
 
 
-async def delete(host: Host, options: argparse.Namespace) -> int | None:
+async def delete(host: Host, options: argparse.Namespace) -> None:
     """delete for good"""
     for session_id in options.id:
         await host.delete(session_id)
-    return None
 
 
 async def _read(host: Host, session_id: str) -> Session:
@@ -162,3 +134,32 @@ async def _read(host: Host, session_id: str) -> Session:
 def _line(summary: Summary) -> str:
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(summary.updated_at / 1000))
     return harmless(f"{summary.id}  {when}  {summary.title}  ({summary.cwd})")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="dsh sessions", description=__doc__)
+    actions = parser.add_subparsers(dest="action", required=True)
+
+    def add(action: Callable[..., object]) -> argparse.ArgumentParser:
+        subparser = actions.add_parser(action.__name__.strip("_"), help=action.__doc__)
+        subparser.set_defaults(perform=action)
+        return subparser
+
+    listing = add(list_)
+    listing.add_argument("--json", action="store_true", help="print a list of {id, cwd, title, updatedAt}")
+    listing.add_argument("--cwd", metavar="FOLDER", help="only those that began in this folder")
+    add(show).add_argument("id")
+    add(search).add_argument("text", nargs="+", help="in any letter case")
+    exporting = add(export)
+    exporting.add_argument("id")
+    exporting.add_argument("--format", choices=("md", "jsonl", "html", "atif"), default="md", type=str.lower)
+    add(fork).add_argument("id")
+    add(verify).add_argument("id", nargs="*")
+    copying = add(copy)
+    store = "jsonl, postgres, or the id of a store's row; by default the store in use"
+    copying.add_argument("id", nargs="*")
+    copying.add_argument("--from", dest="source", metavar="STORE", help=store)
+    copying.add_argument("--to", dest="target", metavar="STORE", help=store)
+    copying.add_argument("--all", action="store_true", help="every session, in place of ids")
+    add(delete).add_argument("id", nargs="+")
+    return parser

@@ -30,7 +30,7 @@ class Deliveries:
         write_private(self._folder / f"{digest(delivery)}.waiting", to_json(asdict(pull)))
 
     def waiting(self) -> list[Path]:
-        """Oldest first."""
+        """List those that are still to be reviewed, oldest first."""
         return sorted(self._folder.glob("*.waiting"), key=lambda path: path.stat().st_mtime_ns)
 
     def read(self, waiting: Path) -> Pull:

@@ -50,9 +50,8 @@ async def _answer(request: Request, secret: bytes, accept: Accept) -> tuple[int,
     event, delivery = (request.headers.get(f"x-github-{name}", "") for name in ("event", "delivery"))
     try:
         text = body.decode()
-        payload = from_json(
-            parse_qs(text)["payload"][0] if text.startswith("payload=") else text
-        )  # either content type
+        is_form = text.startswith("payload=")
+        payload = from_json(parse_qs(text)["payload"][0] if is_form else text)
     except (ValueError, KeyError):
         payload = None
     if not (event and delivery and isinstance(payload, dict)):
