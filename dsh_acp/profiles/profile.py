@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -64,7 +65,8 @@ class Profile(NamedTuple):
 
 def _read_shipped(bundle: Path, home: Path) -> object:
     """Read one of our bundles through a cache, since importing PyYAML is a tenth of the start."""
-    cache = home / "cache" / f"bundle-{bundle.stem}.json"
+    bytecode = Path(importlib.util.cache_from_source(__file__)).parent
+    cache = (bytecode if os.access(bytecode, os.W_OK) else home / "cache") / f"bundle-{bundle.stem}.json"
     version = digest(bundle.read_text(encoding="utf-8"))
     if (patch := read_cache(cache, version)) is None:
         patch = read_yaml(bundle)

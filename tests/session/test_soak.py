@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from dsh_acp.testing import call, say, together
+from support.commands import eventually
 from support.editor import Refused
 from support.model_server import BREAK, chunk, failure, stream
 
@@ -56,6 +57,8 @@ def test_every_killed_session_reopens_verifies_and_goes_on(desk):
         guest = desk.connect().open("session/load", sessionId=session)
         sender = guest if kill % 2 else editor
         before, turn = len(desk.server.requests), sender.start_prompt(f"<task {kill}>")
+        if kill == 0:  # however slow the machine is, a command has run
+            eventually((desk.workspace / "ran.txt").exists, 60)
         time.sleep(moments.uniform(0, 0.25))
         editor.close(kill=True)
         guest.cancel()  # its prompt may have come after the kill, and would then run for ever

@@ -142,14 +142,14 @@ def test_a_grant_is_shown_and_can_be_taken_back_during_a_turn(desk, tab):
 
 def test_the_revoke_command_takes_back_one_grant_or_all(desk, tab):
     grants = tab.page.get_by_role("group", name="Allowed for this session").locator(".chip")
-    desk.server.script = [write("a.txt"), bash("git status")]
+    desk.server.script = [write("a.txt"), bash("git init")]
     tab.send("Go.")
     tab.button("Allow edits in the workspace for this session").click()
-    tab.button("Allow git status for this session").click()
+    tab.button("Allow git init for this session").click()
     expect(tab.thread).to_contain_text("Done.")
     tab.send("/revoke ls")
-    expect(tab.thread).to_contain_text("not among what is allowed for this session: edits, git status.")
-    tab.send("/revoke  Git  status")
+    expect(tab.thread).to_contain_text("not among what is allowed for this session: edits, git init.")
+    tab.send("/revoke  Git  init")
     expect(grants).to_have_text(["edits×"])
     tab.send("/revoke")
     expect(grants).to_have_count(0)

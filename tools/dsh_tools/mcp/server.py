@@ -183,8 +183,8 @@ class Server:
         with anyio.move_on_after(START_DEADLINE) as starting:
             async with connect(self._config, peer) as connection, task_group() as tasks:
                 tasks.start_soon(connection.watch, self._changed)
+                self.instructions = connection.instructions  # first, since a turn may offer the tools at once
                 await self._fetch_lists(connection)
-                self.instructions = connection.instructions
                 self._connection = connection
                 starting.deadline = math.inf
                 self._move_to("up")
