@@ -11,6 +11,8 @@ from dsh_acp.session.log import Event, TypedFold
 from .agent import Agent
 from .rules import READING
 
+READING_GRANT = "commands that only read"
+
 
 class Grants(TypedFold, reads=[ApprovalDecided, GrantRevoked]):
     """Folds the answers of `always`, less those that were taken back."""
@@ -46,7 +48,7 @@ class Grants(TypedFold, reads=[ApprovalDecided, GrantRevoked]):
                 unconfined=[list(words)] if words in self.unconfined else [],
             )
         for text in sorted(self.rules):
-            named["commands that only read" if text == READING else f"`{text}`"] = Grant(rules=[text])
+            named[READING_GRANT if text == READING else f"`{text}`"] = Grant(rules=[text])
         return named | {f"the tool `{tool}`": Grant(tools=[tool]) for tool in sorted(self.tools)}
 
 

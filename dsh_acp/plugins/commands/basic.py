@@ -5,7 +5,7 @@ from __future__ import annotations
 from dsh_acp.agent.agent import Agent
 from dsh_acp.agent.commands import COMMANDS, Command, list_commands
 from dsh_acp.agent.cost import session_bill
-from dsh_acp.agent.grants import describe_mode, grants_of, revoke
+from dsh_acp.agent.grants import READING_GRANT, describe_mode, grants_of, revoke
 from dsh_acp.agent.inbox import Input
 from dsh_acp.agent.models import MODELS
 from dsh_acp.kernel import Context, plugin
@@ -53,11 +53,19 @@ async def revoke_grants(agent: Agent, argument: str) -> str:
         return "Nothing is allowed for this session beyond its mode."
     wanted = _bare(argument)
     chosen = [name for name in granted if not wanted or _bare(name) == wanted]
+    if not chosen and READING_GRANT in granted and _only_reads(wanted):
+        chosen = [READING_GRANT]  # the user names the command on which they gave that answer
     if not chosen:
         return f"That is not among what is allowed for this session: {', '.join(granted)}."
     for name in chosen:
         revoke(agent, name)
     return f"No longer allowed for this session: {', '.join(chosen)}."
+
+
+def _only_reads(command: str) -> bool:
+    from dsh_acp.plugins.guards.command_rules.reading import only_reads
+
+    return only_reads(tuple(command.split()), lambda word: True)
 
 
 def _bare(grant: str) -> str:

@@ -147,7 +147,7 @@ def test_the_revoke_command_takes_back_one_grant_or_all(desk, tab):
     tab.button("Allow edits in the workspace for this session").click()
     tab.button("Allow git init for this session").click()
     expect(tab.thread).to_contain_text("Done.")
-    tab.send("/revoke ls")
+    tab.send("/revoke make")
     expect(tab.thread).to_contain_text("not among what is allowed for this session: edits, git init.")
     tab.send("/revoke  Git  init")
     expect(grants).to_have_text(["edits×"])

@@ -9,6 +9,7 @@ import shlex
 from typing import NamedTuple
 
 from dsh_acp.agent.events import FREE_TO_READ
+from dsh_acp.agent.grants import READING_GRANT
 from dsh_acp.agent.rules import READING
 from dsh_acp.agent.tools import Call, Execution
 from dsh_acp.errors import Unreachable
@@ -166,7 +167,7 @@ class Needs:
         grant = Grant(commands=[list(words) for words in offer]) if offer else Grant()
         if not reading:
             return Need("", _listed(offer), grant)
-        subject = " and ".join(filter(None, [_listed(offer), "commands that only read"]))
+        subject = " and ".join(filter(None, [_listed(offer), READING_GRANT]))
         return Need("", subject, {**grant, "rules": [READING]})
 
     def _is_open_to_commands(self, word: str) -> bool:
