@@ -85,7 +85,7 @@ def test_reading_commands_run_read_only_and_keep_off_what_a_read_asks_for(dsh):
     dsh.user.decision = "rejected"
     others = ["cat .env", "cat ../far", "ls ~", "cd .. && ls", "ls > a", "ls; touch a"]
     assert fates(chat.play(*map(bash, others), bash("ls", workdir=".."))) == " ".join(["asked"] * 7)
-    chat.prompt("/revoke commands that only read")
+    chat.prompt("/revoke git status")
     assert fates(chat.play(bash("ls"))) == "asked"
 
 
