@@ -24,7 +24,8 @@ from .secret_files import has_secret_name
 
 LARGEST_FILE = 2**18  # bytes
 MAX_FOLDERS = 500  # below one folder of commands, agents or rules
-SETTLING = 2  # seconds in which some file systems give a second change the same time
+SETTLING = 0.05  # seconds within which a second change may get the time of the first
+COARSE_SETTLING = 2  # the same, where the file system counts whole seconds
 
 
 class Unusable(Exception):
@@ -89,11 +90,11 @@ class Stamps:
     def __init__(self, fs: Fs) -> None:
         self._stamps: dict[str, object] = {}
         self._is_sure = fs.local
-        self._settled = time.time() - SETTLING
+        self._began = time.time()
 
     def add(self, path: str) -> None:
         stamp = self._stamps[path] = _stamp(path) if self._is_sure else None
-        if stamp and stamp[0] > self._settled:
+        if stamp and stamp[0] > self._began - (SETTLING if stamp[0] % 1 else COARSE_SETTLING):
             self._is_sure = False
 
     def forget(self, path: str) -> None:

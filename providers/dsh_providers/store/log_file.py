@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import fcntl
 import os
+import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -23,6 +26,8 @@ from .frames import COMPRESSED, PLAIN, Damaged, Records, encode
 T = TypeVar("T")
 
 WORTH_CACHING = 1000  # events that a shortcut lacks
+HEAD_START = 0.001  # seconds
+_WRITERS = ThreadPoolExecutor(16, "log")
 
 
 class Reading(NamedTuple):
@@ -72,7 +77,12 @@ class FileWriter:
     async def append(self, events: Sequence[Event]) -> None:
         if self._closed:  # another writer may have gone on, and would be cut off
             raise writer_closed(self._path.parent.name)
-        await in_thread(lambda: self._append(events), f"write {self._path}")
+        # Other tasks should run while the disk works, so the thread gets the interpreter until it has only to wait.
+        written = threading.Event()
+        with failing_to(f"write {self._path}"), anyio.CancelScope(shield=True):
+            durable = asyncio.get_running_loop().run_in_executor(_WRITERS, self._append, events, written.set)
+            written.wait(HEAD_START)
+            await durable
 
     async def update_shortcut(self, session: Session) -> None:
         """Cache the session, if it is all stored and has grown enough."""
@@ -92,13 +102,13 @@ class FileWriter:
             os.close(self._lock)
             self._lock = None
 
-    def _append(self, events: Sequence[Event]) -> None:
+    def _append(self, events: Sequence[Event], before_sync: Callable[[], object]) -> None:
         records = [*filter(None, [self._header]), *(event._asdict() for event in events)]
         data = encode(self._path.name, b"".join(to_json(record) + b"\n" for record in records))
         if self._header:
             self._create(data)
         else:
-            _write_at(self._path, self._end, data)
+            _write_at(self._path, self._end, data, before_sync)
         self._header = None
         self._end += len(data)
         self._checksum = zlib.crc32(data, self._checksum)
@@ -129,13 +139,14 @@ def log_in(folder: Path) -> Path | None:
     return next((folder / name for name in (COMPRESSED, PLAIN) if os.path.isfile(folder / name)), None)
 
 
-def _write_at(path: Path, offset: int, data: bytes) -> None:
+def _write_at(path: Path, offset: int, data: bytes, before_sync: Callable[[], object] = lambda: None) -> None:
     with open(path, "r+b", buffering=0) as file:
         if file.seek(0, os.SEEK_END) > offset:  # what a failed write left behind
             file.seek(file.truncate(offset))
         rest = memoryview(data)
         while rest:
             rest = rest[file.write(rest) :]
+        before_sync()
         os.fsync(file.fileno())
 
 
