@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.kernel import Key
@@ -25,11 +25,17 @@ def find_home() -> Path:
 
 
 def write_private(path: Path, data: bytes) -> None:
-    """Replace a small file in one step, readable by its owner alone."""
+    with writing_private(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def writing_private(path: Path) -> Iterator[BinaryIO]:
+    """Replace a file in one step, readable by its owner alone."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(data)
+            yield file
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -50,7 +50,8 @@ class Bill:
         for charge in charges:
             self.count += 1
             if charge.usage:
-                self.tokens.update(charge.usage)
+                for name, count in charge.usage.items():
+                    self.tokens[name] += count
                 self._unpriced.setdefault(charge.model, []).append(charge)
             else:
                 self._has_uncounted = True
@@ -75,7 +76,7 @@ class Bill:
 
     def _price(self, models: Models, charge: Charge) -> bool:
         counts = charge.usage or {}
-        usage = Usage._make(counts.get(name, 0) for name in Usage._fields)
+        usage = Usage(*[counts.get(name, 0) for name in Usage._fields])
         price = models.price(charge.model, usage.input, charge.time / 1000)
         if price:
             self._amounts[price.currency] = self._amounts.get(price.currency, 0) + price.of(usage)

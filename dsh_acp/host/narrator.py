@@ -67,6 +67,7 @@ class Narrator:
         self._calls: dict[str, CallItem] = {}
         self._arguments: dict[str, str] = {}  # of the last reply's calls
         self._last_output: dict[str, str] = {}  # of calls that were stopped, until their result
+        self._queued: dict[int, Event] = {}  # by seq, since an old event is slow to get from the log
         self._reply_seq = 0  # where the open step's reply stands: after its start, and after any summary in it
         self._streaming: ReplyItem | None = None
         self._unfinished = UnfinishedReply()
@@ -159,7 +160,11 @@ class Narrator:
         payload = event.payload
         assert isinstance(payload, (InputQueued, UserMessage, CommandRun, InputDropped))
         queued = None if isinstance(payload, InputQueued) else payload.queued
-        origin = event if queued is None else self._session.entries[queued]
+        origin = event
+        if queued is not None:
+            origin = self._queued.pop(queued) if queued in self._queued else self._session.entries[queued]
+        if isinstance(payload, InputQueued):
+            self._queued[event.seq] = event
         accepted = origin.payload
         assert isinstance(accepted, (InputQueued, UserMessage, CommandRun))
         if isinstance(accepted, InputQueued) and accepted.note:

@@ -10,9 +10,7 @@ import sys
 
 from dsh_acp.errors import UsageError
 
-from .http_settings import KEEP_ALIVE, MAX_IDLE_CONNECTIONS, trusted_authorities
-from .http_settings import USER_AGENT as USER_AGENT
-from .http_settings import proxy_for as proxy_for
+from .http_settings import KEEP_ALIVE, MAX_IDLE_CONNECTIONS, USER_AGENT, proxy_for, trusted_authorities
 
 # httpx imports its command line, and with it click, rich and pygments, unless that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]

@@ -31,12 +31,10 @@ class Stdio:
             return b""
 
     def write(self, data: bytes) -> None:
-        waiting = bool(self._unsent)
         self._unsent += data
-        if not waiting:
-            self._send()
-            if self._unsent:
-                self._changed.notify()
+        self._send()  # also behind what waits, so that the other side works while we make a long replay
+        if self._unsent:
+            self._changed.notify()
 
     async def until_writable(self) -> None:
         await self._changed.until(lambda: len(self._unsent) <= MAX_UNSENT)

@@ -96,7 +96,7 @@ async def update_when_idle(agent: Agent, writer: FileWriter) -> None:
     while True:
         await anyio.sleep(SHORTCUT_INTERVAL)
         await agent.until_idle()
-        await writer.update_shortcut(agent.session)
+        writer.update_shortcut(agent.session)
 
 
 @plugin(inject=[HOME], config=JsonlConfig)

@@ -84,14 +84,13 @@ class FileWriter:
             written.wait(HEAD_START)
             await durable
 
-    async def update_shortcut(self, session: Session) -> None:
+    def update_shortcut(self, session: Session) -> None:
         """Cache the session, if it is all stored and has grown enough."""
         if self._shortcut and self._length == len(session.entries) >= self._cached + WORTH_CACHING:
-            from .shortcut import Shortcut, frozen, write_shortcut
+            from .shortcut import Shortcut, write_shortcut
 
             self._cached = self._length
-            if data := frozen(Shortcut(session, self._end, self._checksum)):
-                await anyio.to_thread.run_sync(write_shortcut, self._shortcut, data)
+            write_shortcut(self._shortcut, Shortcut(session, self._end, self._checksum))
 
     async def close(self) -> None:
         self._closed = True

@@ -7,10 +7,11 @@ import os
 import pickle
 import sys
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from dsh_acp.cache import read_cached_bytes, write_cached_bytes
+from dsh_acp.cache import fill_cache, read_cached_bytes
 from dsh_acp.session.log import Session
 from dsh_acp.text.encoding import digest
 from dsh_acp.version import __version__
@@ -44,15 +45,9 @@ class _Unpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(name)
 
 
-def frozen(shortcut: Shortcut) -> bytes | None:
-    try:
-        return pickle.dumps(tuple(shortcut), pickle.HIGHEST_PROTOCOL)
-    except Exception:  # a plugin logged an object of its own
-        return None
-
-
-def write_shortcut(path: Path, data: bytes) -> None:
-    write_cached_bytes(path, STAMP, data)
+def write_shortcut(path: Path, shortcut: Shortcut) -> None:
+    with suppress(Exception):  # a plugin logged an object of its own
+        fill_cache(path, STAMP, lambda file: pickle.dump(tuple(shortcut), file, pickle.HIGHEST_PROTOCOL))
 
 
 def read_shortcut(path: Path, log: bytes) -> Shortcut | None:

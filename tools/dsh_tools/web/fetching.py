@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import anyio
 
 from dsh_acp.errors import ToolError, UsageError
-from dsh_acp.wire.http_client import USER_AGENT, httpx, new_transport, proxy_for
+from dsh_acp.wire.http_client import httpx, new_transport
+from dsh_acp.wire.http_settings import USER_AGENT, proxy_for
 
 if TYPE_CHECKING:
     from bs4 import BeautifulSoup, Tag
