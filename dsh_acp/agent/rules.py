@@ -60,6 +60,7 @@ class IdleRule(UsageError):
 
 
 @lru_cache(maxsize=4096)  # stored rules are looked up at each call
+@lru_cache(maxsize=4096)  # stored rules are read again for each call
 def parse_rule(text: str, verdict: Verdict) -> Rule:
     """Read one rule, or raise a `UsageError` that says what is wrong with it."""
     text = text.replace("\N{NO-BREAK SPACE}", " ").strip()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from dsh_acp.kernel import Context, KernelError, Key, Registry, plugin
@@ -172,9 +173,14 @@ def tool(
     )
 
 
+@lru_cache(maxsize=256)
+def _parameters_of(function: Function) -> tuple[str, ...]:
+    return tuple(inspect.signature(function).parameters)
+
+
 async def _invoke(function: Function, call: Call, values: Json) -> Any:
     offered = {**values, "call": call}
-    return await function(**{name: offered[name] for name in inspect.signature(function).parameters})
+    return await function(**{name: offered[name] for name in _parameters_of(function)})
 
 
 TOOLS = Key[Registry[Tool]]("tools", "The tools that the model may call.")

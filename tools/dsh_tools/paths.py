@@ -16,7 +16,7 @@ from dsh_acp.seams.fs import FS, Fs
 from dsh_acp.text.lookalikes import typed
 
 MAX_COMPARED = 5000  # names in one folder
-_MAY_HAVE_A_TWIN = r"""[ '"\-\x80-\U0010ffff]"""
+_MAY_HAVE_A_TWIN = r"""[ '"-]|[^\x00-\x7f]"""
 
 
 async def meant_path(call: Call, path: str) -> str:

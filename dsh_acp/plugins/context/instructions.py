@@ -72,6 +72,7 @@ class Instructions:
         self._at_start = 0  # how many folders
         self._revision = 0
         self._touched = 0
+        self._entered: set[str] = set()  # folders
         self._located: set[str] = set()
         self._real_paths: list[str] = []
         self._files: dict[Folder, list[File]] = {}
@@ -117,6 +118,9 @@ class Instructions:
                 self._located.add(path)
 
     def _add_down_to(self, project: Project, folder: str) -> None:
+        if folder in self._entered:
+            return
+        self._entered.add(folder)
         others = self._agent.workspace.real_roots[1:] if project.source == project.root else ()
         for root, source in (project, *(Project(other, other) for other in others)):
             if is_under(folder, root):

@@ -19,7 +19,7 @@ from .quirks import Habit
 from .refusal import Refusal
 from .sse import EventStream
 
-RUN = 100  # messages
+RUN = 50  # messages
 NO_VISION = "[An image was left out: this model cannot see images.]"
 
 
