@@ -129,14 +129,20 @@ class Models(Registry[Provider]):
 MODELS = Key[Models]("llm", "The model providers.")
 
 
+def catalogued_provider(ctx: Context, agent: Agent) -> CataloguedProvider | None:
+    """Return the provider of the agent's model, if it is one that can warm up."""
+    models = ctx.get(MODELS)
+    provider = models and models.find(agent.model.partition("/")[0])
+    return provider if isinstance(provider, CataloguedProvider) else None
+
+
 @plugin(inject=[HOME])
 def apply(ctx: Context) -> None:
     async def warm_up(agent: Agent) -> None:
         await anyio.sleep(WARM_UP_DELAY)
-        models = ctx.get(MODELS)
-        provider = models and models.find(agent.model.partition("/")[0])
-        if isinstance(provider, CataloguedProvider):
+        if provider := catalogued_provider(ctx, agent):
             await provider.warm_up()
+            await provider.learn()
 
     async def on_opened(agent: Agent) -> None:
         if agent.parent is None:

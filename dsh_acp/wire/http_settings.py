@@ -18,7 +18,8 @@ KEEP_ALIVE = 90  # seconds
 
 def proxy_for(url: object) -> str:
     """Return the proxy that is set for `url`, or "" for a direct connection."""
-    if sys.platform == "linux" and not any(name.lower().endswith("_proxy") for name in os.environ):
+    names_a_proxy = any(name.endswith("_proxy") and name != "no_proxy" for name in map(str.lower, os.environ))
+    if sys.platform == "linux" and not names_a_proxy:
         return ""
     import urllib.request  # slow
 

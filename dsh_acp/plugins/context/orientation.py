@@ -12,6 +12,7 @@ from contextlib import aclosing, suppress
 import anyio
 
 from dsh_acp.agent.agent import Agent
+from dsh_acp.agent.models import catalogued_provider
 from dsh_acp.agent.prompt import BRIEFINGS, Briefing
 from dsh_acp.agent.tools import TOOLS
 from dsh_acp.kernel import Context, plugin, task_group
@@ -175,6 +176,14 @@ async def _describe_withheld(ctx: Context) -> list[str]:
     return []
 
 
+async def _prepare_first_request(agent: Agent) -> None:
+    """Build the schemas and the client, which are slow, in the time that the survey takes anyway."""
+    for tool in tools.all() if (tools := agent.ctx.get(TOOLS)) else ():
+        _ = tool.spec
+    if provider := catalogued_provider(agent.ctx, agent):
+        await provider.warm_up()
+
+
 @plugin(inject=[BRIEFINGS], uses=[FS, SUBPROCESS])
 def apply(ctx: Context) -> None:
     async def describe(agent: Agent) -> str | None:
@@ -184,9 +193,7 @@ def apply(ctx: Context) -> None:
         async with task_group() as tasks:
             tasks.start_soon(_survey, ctx, agent, output)
             await anyio.sleep(0.001)  # the process starts
-            # The first request needs these slow schemas anyway, and this way they are built while the survey runs.
-            for tool in tools.all() if (tools := agent.ctx.get(TOOLS)) else ():
-                _ = tool.spec
+            await _prepare_first_request(agent)
         found = _sections(output)
         lines = [
             *_describe_machine(found),

@@ -178,7 +178,6 @@ class HttpProvider:
     async def warm_up(self) -> None:
         with contextlib.suppress(DshError):  # the first request reports it
             await self._connect()
-        await self.catalogue.load_prices()
 
     async def close(self) -> None:
         if self._client:

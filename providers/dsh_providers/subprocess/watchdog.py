@@ -5,10 +5,10 @@ its exit status. When the socket closes, which also happens when `dsh` is killed
 orphans are handed to it, so neither `setsid` nor a double fork escapes. It exits when no descendant is left.
 """
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` imports enum: a third of our start
 import marshal
 import os
 import select
-import signal
 import sys
 import time
 

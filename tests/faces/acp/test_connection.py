@@ -116,7 +116,7 @@ def test_a_turn_that_reads_a_file_imports_no_heavy_package(desk):
     desk.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = {line.rpartition("|")[2].strip() for line in desk.run("Go.").stderr.splitlines()}
     assert b"alpha" in desk.server.last.raw
-    assert "httptools" in imported and not imported & {*HEAVY, "yaml"}
+    assert "httptools" in imported and not imported & {*HEAVY, "yaml", "urllib.request"}
 
 
 @pytest.mark.parametrize("capabilities", [{"auth": {"terminal": True}}, {"_meta": {"terminal-auth": True}}, {}])
