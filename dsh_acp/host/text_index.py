@@ -1,4 +1,8 @@
-"""Finds the stored sessions whose text holds a word. Each session's text is cached, so a search opens no log."""
+"""Finds the stored sessions whose text holds a word.
+
+Each session's text is cached, so a search opens no log. A cache starts with a line of the text's distinct words,
+casefolded, so only the texts that may match are decompressed.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +30,7 @@ class TextIndex:
 
     def __init__(self, store: Store, home: Path, kind: str, text_of: Callable[[Session], str]) -> None:
         self._store = store
-        self._compress = zstandard.ZstdCompressor(level=-1).compress  # a level that is quick to undo
+        self._compress = zstandard.ZstdCompressor(level=1).compress
         self._decompress = zstandard.ZstdDecompressor().decompress
         self._folder = home / SESSION_CACHES / kind
         self._text_of = text_of
@@ -46,29 +50,34 @@ class TextIndex:
                 (self._folder / name).unlink()
 
     def _search_batch(self, summaries: Sequence[Summary], words: Sequence[str]) -> list[tuple[Summary, str]]:
+        longest_parts = [max(word.split(), key=len, default="").encode(errors="replace") for word in words]
         found = []
         for summary in summaries:
-            cached = read_cached_bytes(f"{self._folder}/{summary.id}", _version(summary))
             try:
-                text = (self._decompress(cached) if cached else self._index(summary)).decode()
+                cached = read_cached_bytes(f"{self._folder}/{summary.id}", _version(summary)) or self._index(summary)
             except DshError as error:
                 self.failures.append(error)
                 continue
             self.searched += 1
-            folded = text.casefold()
-            if any(word in folded for word in words):
-                found.append((summary, text))
+            vocabulary, _, compressed = cached.partition(b"\n")
+            if any(part in vocabulary for part in longest_parts):
+                text = self._decompress(compressed).decode()
+                folded = text.casefold()
+                if any(word in folded for word in words):
+                    found.append((summary, text))
         return found
 
     def _index(self, summary: Summary) -> bytes:
         anyio.from_thread.check_cancelled()
         is_settled = now() - summary.updated_at > SETTLED
         try:
-            data = self._text_of(self._read(summary.id)).encode(errors="replace")
+            text = self._text_of(self._read(summary.id))
         except (LookupError, AttributeError, TypeError):
             raise StoreError(f"The log of session {summary.id} is damaged, and was left as it is.") from None
+        vocabulary = " ".join(set(text.casefold().split()))
+        data = vocabulary.encode(errors="replace") + b"\n" + self._compress(text.encode(errors="replace"))
         if is_settled:
-            write_cached_bytes(self._folder / summary.id, _version(summary), self._compress(data))
+            write_cached_bytes(self._folder / summary.id, _version(summary), data)
         return data
 
     def _read(self, session_id: str) -> Session:

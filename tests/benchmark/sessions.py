@@ -87,9 +87,13 @@ def many_sessions(subject, options):
             page = editor.request("session/list", cursor=page["nextCursor"])
 
     def search(editor):
+        """A search that runs out of time says so, and the next one goes on where it stopped."""
         subject.server.script = [call("session_search", query="ticket77x")]
         took = milliseconds(editor.prompt)
-        assert "Session s77 " in editor.calls()[-1]["content"][0]["content"]["text"]
+        answer = editor.calls()[-1]["content"][0]["content"]["text"]
+        if "Time ran out" in answer:
+            return took + search(editor)
+        assert "Session s77 " in answer
         return took
 
     time.sleep(2)  # a log that has just changed is not indexed

@@ -31,6 +31,8 @@ def test_list_show_search_export_and_delete(desk):
     assert f"```diff\n@@ -1,1 +1,1 @@\n-alpha\n+{HOSTILE}\n```" in shown and "\x1b" not in shown
     found = desk.run("sessions", "search", "üBER").stdout
     assert found.startswith(session) and found.endswith("    Über done.\n")
+    assert desk.run("sessions", "search", "BER DON").stdout == found
+    assert desk.run("sessions", "search", "done. Über").stdout == ""
     header, *events = map(json.loads, desk.run("sessions", "export", session, "--format", "jsonl").stdout.splitlines())
     assert (header["id"], events[-1]["type"]) == (session, "turn/end")
     assert [desk.run("sessions", "delete", session).returncode for _ in range(2)] == [0, 2]

@@ -1,3 +1,5 @@
+import json
+
 from dsh_acp.testing import call
 
 
@@ -33,6 +35,16 @@ def test_what_another_session_read_stays_there(dsh):
     assert found.startswith("Nothing matches in 1 earlier")
     assert "call: Read .env" in text
     assert "walrus" not in text
+
+
+def test_a_damaged_session_is_counted_and_hides_no_other(dsh):
+    earlier = said_in(dsh, ".", "We chose the walrus cache.")
+    header = {"version": 1, "id": "broken", "cwd": str(dsh.workspace)}
+    (dsh.home / "sessions/broken").mkdir()
+    (dsh.home / "sessions/broken/session.jsonl").write_text(f"{json.dumps(header)}\nwalrus\n{{}}\n")
+    (found,) = dsh.start().play(call("session_search", query="walrus")).results
+    assert earlier in found
+    assert found.endswith("[1 sessions are damaged, and were not searched.]")
 
 
 def test_what_compaction_took_is_found(dsh):

@@ -55,8 +55,10 @@ async def search(call: Call, query: str) -> str:
             hits += hits_in(f"Session {summary.id} ({day}): {summary.title}", from_text(said))
     searched = index.searched
     text = _report(hits, words) or f"Nothing matches in {searched} earlier sessions, or in what left this one."
-    if searched < len(others):
-        text += f"\n[{len(others) - searched} sessions were not searched: they are damaged, or time ran out.]"
+    if damaged := len(index.failures):
+        text += f"\n[{damaged} sessions are damaged, and were not searched.]"
+    if unreached := len(others) - searched - damaged:
+        text += f"\n[Time ran out before the oldest {unreached} sessions. Search again, and it gets further.]"
     return text
 
 
