@@ -5,12 +5,11 @@ from __future__ import annotations
 import inspect
 import typing
 from collections.abc import Callable
-from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
 from dsh_acp.kernel import KernelError
-from dsh_acp.kernel.plain import NotPlain, fits, object_schema, plain_schema
+from dsh_acp.kernel.plain import NotPlain, built, fits, object_schema, plain_schema
 from dsh_acp.kernel.shapes import adapter, parse
 from dsh_acp.text.encoding import Json
 
@@ -72,7 +71,9 @@ class Parameters:
             return {}
         # Models write null for a parameter that they mean to leave out.
         given = {name: value for name, value in arguments.items() if value is not None or name not in self._defaults}
-        return self._defaults | (deepcopy(given) if self._need_no_parsing(given) else parse(self._shape, given))
+        if self._need_no_parsing(given):
+            return self._defaults | {name: built(value, self._hints[name]) for name, value in given.items()}
+        return self._defaults | parse(self._shape, given)
 
     def _need_no_parsing(self, given: Json) -> bool:
         if self._plain is None or {*given, *self._defaults} != {*self.names}:

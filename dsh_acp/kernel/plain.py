@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+from functools import lru_cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -53,25 +54,45 @@ def object_schema(properties: dict[str, Any], required: list[str]) -> dict[str, 
 
 
 def fits(value: Any, schema: dict[str, Any]) -> bool:
-    """Say whether a value has exactly the form of a plain schema, and so needs no conversion. No object has."""
+    """Say whether a value has exactly the form of a plain schema, and so needs no conversion."""
     if schema["type"] == "array":
         return type(value) is list and all(fits(each, schema["items"]) for each in value)
+    if schema["type"] == "object":
+        if type(value) is not dict or not value.keys() >= set(schema.get("required", ())):
+            return False
+        return all(fits(value[name], each) for name, each in schema["properties"].items() if name in value)
     if SCALARS.get(type(value)) != schema["type"]:
         return False
     return value in schema.get("enum", [value]) and value >= schema.get("minimum", value)
 
 
+def built(value: Any, hint: Any) -> Any:
+    """Return a copy of a value that fits the type's schema, with each object as its dataclass."""
+    while get_origin(hint) in (Annotated, Union, UnionType):
+        hint = get_args(hint)[0]
+    if type(value) is list:
+        return [built(each, get_args(hint)[0]) for each in value]
+    if type(value) is dict:
+        return hint(**{name: built(value[name], each) for name, each in _field_types(hint).items() if name in value})
+    return value
+
+
+@lru_cache(maxsize=256)
+def _field_types(record: Any) -> dict[str, Any]:
+    hints = get_type_hints(record, include_extras=True)
+    return {field.name: hints[field.name] for field in dataclasses.fields(record)}
+
+
 def _is_record(hint: Any) -> bool:
-    """Say whether this is a dataclass with no aliases and no schema of its own."""
+    """Say whether this is a dataclass with no aliases, and no schema or checks of its own."""
     if not dataclasses.is_dataclass(hint) or {name for name in dir(hint) if "pydantic" in name} != {SETTINGS}:
         return False
-    return bool(getattr(hint, SETTINGS) == {"extra": "ignore"})
+    return bool(getattr(hint, SETTINGS) == {"extra": "ignore"}) and not hasattr(hint, "__post_init__")
 
 
 def _record_schema(record: Any, within: tuple[object, ...]) -> dict[str, Any]:
-    hints = get_type_hints(record, include_extras=True)
+    properties = {name: plain_schema(hint, within) for name, hint in _field_types(record).items()}
     fields = dataclasses.fields(record)
-    properties = {field.name: plain_schema(hints[field.name], within) for field in fields}
     required = [field.name for field in fields if field.default is field.default_factory is dataclasses.MISSING]
     was_written = not record.__doc__.startswith(f"{record.__name__}(")  # else it is the one that dataclasses make up
     description = {"description": inspect.cleandoc(record.__doc__)} if was_written else {}

@@ -6,12 +6,11 @@ import dataclasses
 import json
 import sys
 from contextlib import suppress
-from copy import deepcopy
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, dataclass_transform, get_type_hints
 
 from .plain import AtLeast as AtLeast
-from .plain import NotPlain, fits, plain_schema
+from .plain import NotPlain, built, fits, plain_schema
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -83,7 +82,7 @@ def _plain_fields(shape: type[Config], values: dict[str, object]) -> dict[str, o
     for key, value in values.items():
         if key not in names or not fits(value, plain_schema(hints[names[key]])):
             raise NotPlain
-    return {names[key]: deepcopy(value) for key, value in values.items()}
+    return {names[key]: built(value, hints[names[key]]) for key, value in values.items()}
 
 
 def _describe(location: tuple[int | str, ...], kind: str, message: str) -> str:

@@ -109,13 +109,14 @@ def test_the_start_imports_no_heavy_package(desk):
     assert "anyio" in imported and not imported & HEAVY
 
 
-def test_a_turn_that_reads_a_file_imports_no_heavy_package(desk):
+def test_a_turn_that_plans_and_reads_imports_no_heavy_package(desk):
     desk.file("a.txt", "alpha\n")
     desk.record()  # which fills the caches
-    desk.server.script = [call("read", file_path="a.txt")]
+    todos = [{"id": 1, "content": "Read it", "status": "pending"}]
+    desk.server.script = [call("todo_write", todos=todos), call("read", file_path="a.txt")]
     desk.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = {line.rpartition("|")[2].strip() for line in desk.run("Go.").stderr.splitlines()}
-    assert b"alpha" in desk.server.last.raw
+    assert b"0 of 1 done" in desk.server.last.raw and b"alpha" in desk.server.last.raw
     assert "httptools" in imported and not imported & {*HEAVY, "yaml", "urllib.request"}
 
 
