@@ -3,6 +3,7 @@ import gzip
 import pytest
 
 from dsh_acp.testing import call
+from dsh_tools.web import fetching
 from dsh_tools.web.fetching import is_public
 from support.model_server import ModelServer, Raw
 
@@ -56,6 +57,12 @@ def test_odd_answers_are_bounded_results(dsh, site, response, words):
     site.listing = response
     result = fetch(dsh, site.url)
     assert words in result and len(result) < 60_000
+
+
+def test_a_page_that_takes_too_long_to_convert_is_not_blamed_on_the_server(dsh, site, monkeypatch):
+    monkeypatch.setattr(fetching, "CONVERSION_DEADLINE", 0)
+    site.listing = page(b"<p>Hello</p>")
+    assert "could not be made Markdown" in fetch(dsh, site.url)
 
 
 def test_which_addresses_are_public():
