@@ -6,9 +6,8 @@ import json
 import os
 import random
 import shutil
-import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import PIL.Image
 import psutil
@@ -16,19 +15,7 @@ import psutil
 from dsh_acp.testing import call
 from support.editor import Refused
 
-from .rig import megabytes, milliseconds, peak_megabytes
-
-
-def opened(subject):
-    subject.desk.env["DSH_PERMISSION_MODE"] = "workspace-write"
-    editor = subject.start().open()
-    editor.prompt()
-    return editor
-
-
-def turn(subject, editor, *moves):
-    subject.server.script = list(moves)
-    return milliseconds(editor.prompt)
+from .rig import answer_times, megabytes, milliseconds, opened, peak_megabytes, turn
 
 
 def after_reading(subject, name, text):
@@ -36,29 +23,6 @@ def after_reading(subject, name, text):
     editor = opened(subject)
     turn(subject, editor, call("read", file_path=name, limit=5))
     return editor
-
-
-@contextmanager
-def answer_times(editor):
-    """Keep sending a request that costs nothing. Its slowest answer is the longest that a cancel would have waited."""
-    times = []
-    done = threading.Event()
-
-    def ping():
-        with suppress(Refused):
-            editor.request("_nothing")
-
-    def keep_pinging():
-        while not times or not done.wait(0.005):
-            times.append(milliseconds(ping))
-
-    thread = threading.Thread(target=keep_pinging)
-    thread.start()
-    try:
-        yield times
-    finally:
-        done.set()
-        thread.join()
 
 
 def timed(label, subject, editor, *moves):

@@ -2,13 +2,14 @@
 
 import json
 import tempfile
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
-from support.editor import Desk, Editor
+from support.editor import Desk, Editor, Refused
 from support.model_server import ModelServer
 
 
@@ -52,6 +53,41 @@ def subject_on_a_used_home(name, program):
         finally:
             for editor in subject.desk.editors:
                 editor.close(kill=True)
+
+
+def opened(subject):
+    subject.desk.env["DSH_PERMISSION_MODE"] = "workspace-write"
+    editor = subject.start().open()
+    editor.prompt()
+    return editor
+
+
+def turn(subject, editor, *moves):
+    subject.server.script = list(moves)
+    return milliseconds(editor.prompt)
+
+
+@contextmanager
+def answer_times(editor):
+    """Keep sending a request that costs nothing. Its slowest answer is the longest that a cancel would have waited."""
+    times = []
+    done = threading.Event()
+
+    def ping():
+        with suppress(Refused):
+            editor.request("_nothing")
+
+    def keep_pinging():
+        while not times or not done.wait(0.005):
+            times.append(milliseconds(ping))
+
+    thread = threading.Thread(target=keep_pinging)
+    thread.start()
+    try:
+        yield times
+    finally:
+        done.set()
+        thread.join()
 
 
 def milliseconds(action, /, *arguments, **named):

@@ -121,6 +121,11 @@ def person(name: str) -> bytes:
     return f"About {name}".encode()
 
 
+for number in range(int(os.environ.get("COPIES", "0"))):
+    server.add_tool(greet, name=f"greet_{number}", description=f"Greets the team {number}. " * 10)
+    server.resource(f"note://day/{number}")(today)
+
+
 def guarded(app):
     async def check(scope, receive, send):
         allowed = scope["type"] != "http" or (b"authorization", b"Bearer open-sesame") in scope["headers"]
