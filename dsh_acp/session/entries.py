@@ -104,7 +104,7 @@ def _pack(events: list[Event]) -> Packed:
         data = marshal.dumps(rows)
     except ValueError:  # a plugin logged an object of its own, which the store keeps as JSON too
         data = marshal.dumps(json.loads(to_json(rows)))
-    compressed = bytes(memoryview(zstandard.compress(data, 1)))  # a copy, without the compressor's spare room
+    compressed = bytes(memoryview(zstandard.compress(data)))  # a copy, without the compressor's spare room
     return Packed(frozenset(event.type for event in events), compressed)
 
 
