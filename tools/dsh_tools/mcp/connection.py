@@ -7,7 +7,7 @@ import warnings
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from pathlib import PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import anyio
@@ -173,7 +173,7 @@ async def connect(config: ServerConfig, peer: Peer) -> AsyncIterator[Connection]
             peer.changed()
 
     async def list_roots(context: object) -> types.ListRootsResult:
-        roots = [{"uri": path.as_uri(), "name": path.name} for path in map(PurePosixPath, peer.roots)]
+        roots = [{"uri": path.as_uri(), "name": path.name} for path in map(Path, peer.roots)]
         return types.ListRootsResult.model_validate({"roots": roots})
 
     async def elicit(context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
