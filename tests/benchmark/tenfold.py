@@ -4,6 +4,7 @@ A job is a generator. It sets up its work for a size, yields the editor and the 
 """
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -153,3 +154,15 @@ def many_mcp_tools(subject, count):
     editor = subject.start().open(mcpServers=[server])
     eventually(lambda: editor.prompt() and b"mcp_list_resources" in subject.server.last.raw, 60)
     yield from moves(subject, editor, call("mcp_search", query="greets team 77"), call("mcp_list_resources"))
+
+
+def many_tasks(subject, options):
+    tasks = subject.desk.home / "tasks"
+    subject.desk.run("tasks", "add", "first", "Sum up.", "--cron", "@daily")
+    for count in (50, 500):
+        for number in range(1, count):
+            shutil.copytree(tasks / "first", tasks / f"task {number}", dirs_exist_ok=True)
+        yield f"`dsh tasks list` with {count:,} tasks, ms", milliseconds(subject.desk.run, "tasks", "list")
+
+
+MEASUREMENTS.append(many_tasks)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import json
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -114,7 +115,8 @@ class Board:
         return Claim(self, name, card, lock)
 
     def _existing(self, name: str) -> Path:
-        if name not in self.names():
+        is_plain = "/" not in name and name.strip(".")
+        if not (is_plain and os.path.isfile(self._folder / name / "card.json")):
             raise UsageError(f"There is no task {name!r}. `dsh tasks list` shows them.")
         return self._folder / name
 

@@ -60,7 +60,8 @@ class Tasks:
             await anyio.sleep(60 - self._board.clock() % 60)  # a schedule has whole minutes
 
     async def list(self, params: Params) -> Params:
-        cards = [describe_card(self._board, name) for name in self._board.names()]
+        board = self._board
+        cards = await anyio.to_thread.run_sync(lambda: [describe_card(board, name) for name in board.names()])
         return {"cards": cards, "modes": [*MODES], "cwd": os.getcwd()}
 
     async def runs(self, params: Params) -> object:
@@ -76,7 +77,11 @@ class Tasks:
     async def save(self, params: Params) -> None:
         if not isinstance(fields := params.get("card"), dict):
             raise UsageError("card must be an object.")
-        self._board.save(_text(params, "name"), await card_from(self._ctx, fields), new=bool(params.get("new")))
+        name = _text(params, "name")
+        card = await card_from(self._ctx, fields)
+        if not (new := bool(params.get("new"))):
+            card.paused = self._board.card(name).paused  # it may have been paused since the form was opened
+        self._board.save(name, card, new=new)
 
     async def run(self, params: Params) -> None:
         self._start(self._board.claim_now(_text(params, "name")))

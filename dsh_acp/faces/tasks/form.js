@@ -50,7 +50,6 @@ export function editCard({ h, button, call }, existing, { modes, cwd }, onSaved)
       cron: cron.value,
       tz: tz.value,
       reportTo: reportTo.value,
-      paused: card.paused,
     };
     try {
       await call("save", { name: name.value, card: fields, new: !existing });

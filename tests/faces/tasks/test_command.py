@@ -2,6 +2,7 @@
 
 import ast
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,26 @@ def test_a_card_saved_by_an_editor_runs_and_can_be_edited(desk):
 @pytest.mark.parametrize("arguments", [["../up", "Go."], ["job", " "], ["job", "Go.", "--cwd", "nowhere"]])
 def test_a_wrong_card_is_not_stored(desk, arguments):
     assert desk.run("tasks", "add", *arguments).returncode == 2 and not list(desk.root.rglob("card.json"))
+
+
+@pytest.mark.parametrize("name", ["..", ".", "", "job/.", "x" * 300])
+def test_only_a_cards_own_name_removes_it(desk, name):
+    desk.run("tasks", "add", "job", "Go.")
+    for folder in (desk.home, desk.home / "tasks"):
+        (folder / "card.json").write_text("{}")
+    assert "There is no task" in desk.run("tasks", "remove", name).stderr
+    assert (desk.home / "tasks/job/card.json").exists()
+
+
+def test_a_card_can_run_in_a_worktree(desk):
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com"]
+    for arguments in (["init"], ["commit", "--allow-empty", "-m", "Start"]):
+        subprocess.run([*git, *arguments], cwd=desk.workspace, env=desk.env, capture_output=True, check=True)
+    desk.run("tasks", "add", "job", "Go.", "--worktree")
+    desk.server.script = [call("write", file_path="new.txt", content="a")]
+    assert desk.run("tasks", "run", "job").returncode == 0
+    (written,) = desk.root.rglob("new.txt")
+    assert written.parent.name.startswith("task-job-") and not (desk.workspace / "new.txt").exists()
 
 
 @pytest.mark.parametrize("face", ["tasks", "messenger"])

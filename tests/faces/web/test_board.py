@@ -37,6 +37,18 @@ def test_a_card_is_made_run_paused_edited_and_removed(desk, tab):
     expect(card).to_have_count(0)
 
 
+def test_saving_a_form_does_not_undo_a_pause_from_elsewhere(desk, tab):
+    desk.run("tasks", "add", "digest", "Sum up", "--cron", "@yearly")
+    tab.button("Tasks").click()
+    tab.button("Edit digest").click()
+    desk.run("tasks", "pause", "digest")
+    tab.page.get_by_role("dialog").get_by_label("Prompt").fill("Sum it all up")
+    tab.button("Save").click()
+    card = tab.page.get_by_role("article", name="digest")
+    expect(card).to_contain_text("Sum it all up")
+    expect(card).to_contain_text("paused")
+
+
 def test_an_approval_waits_on_the_board(desk, tab):
     desk.run("tasks", "add", "edit", "Write it", "--mode", "ask")
     desk.server.script = [WRITE]
