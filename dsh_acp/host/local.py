@@ -77,7 +77,7 @@ class LocalAttachment(Attachment):
         agent = self._usable_agent()
         content = await fitted_prompt(agent, [text_block(prompt)] if isinstance(prompt, str) else list(prompt))
         if content is None:
-            return TurnResult("cancelled", "", {}, len(agent.session.entries))
+            return self._counted(TurnResult("cancelled", "", {}, len(agent.session.entries)))
         ticket = agent.submit(Input(content, "parent" if agent.parent else "user"), face=self.client.face)
         assert ticket.input.queued is not None
         self._mine.add(self.live.narrator.message_id(ticket.input.queued))

@@ -1,6 +1,9 @@
+import base64
+import io
 import resource
 import threading
 
+import PIL.Image
 import pytest
 
 from dsh_acp.testing import call, say
@@ -143,3 +146,14 @@ def test_attachments_reach_the_model_with_their_paths_and_lines(desk):
         f'Look.\n\n<attachment path="{desk.workspace}/a é#.txt" lines="2-2">\ntwo\n</attachment>\n\n'
         '<mention path="https://example.com/a%20b"/>'
     )
+
+
+def test_a_cancel_while_an_image_is_scaled_ends_the_prompt_as_cancelled(desk):
+    PIL.Image.new("RGB", (3000, 1500), "red").save(png := io.BytesIO(), "png", compress_level=0)
+    image = {"type": "image", "mimeType": "image/png", "data": base64.b64encode(png.getvalue()).decode()}
+    editor = desk.open()
+    turn = editor.start_prompt(image)
+    editor.cancel()
+    answer = turn.result(60)
+    assert (answer["stopReason"], answer["usage"]["totalTokens"]) == ("cancelled", 0)
+    assert editor.prompt() == "end_turn"
