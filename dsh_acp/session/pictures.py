@@ -10,9 +10,9 @@ import PIL.Image
 import PIL.ImageFile
 import PIL.ImageOps
 
+from .image_formats import SENDABLE_BYTES
 from .messages import Image
 
-MAX_BYTES = 3_750_000  # which are 5 MB in base64: the least that a server takes
 FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 _BROKEN = (OSError, ValueError, SyntaxError, EOFError, PIL.Image.DecompressionBombError)
 
@@ -22,7 +22,7 @@ warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)  # twice as 
 def exceeds(image: Image, max_side: int) -> bool:
     """Say whether an image has too many bytes, or too many pixels on a side. Only its header is read."""
     try:
-        return len(image.data) * 3 // 4 > MAX_BYTES or max(_open(image).size) > max_side
+        return len(image.data) * 3 // 4 > SENDABLE_BYTES or max(_open(image).size) > max_side
     except _BROKEN as error:
         return isinstance(error, PIL.Image.DecompressionBombError)
 
@@ -38,7 +38,7 @@ def is_sound(image: Image) -> bool:
 
 
 def scaled(image: Image, max_side: int) -> Image | None:
-    """Encode an image anew, within `max_side` and `MAX_BYTES`. Return None if it cannot be decoded."""
+    """Encode an image anew, within `max_side` and `SENDABLE_BYTES`. Return None if it cannot be decoded."""
     try:
         picture = PIL.ImageOps.exif_transpose(_open(image)).convert("RGBA")
     except _BROKEN:
@@ -50,7 +50,7 @@ def scaled(image: Image, max_side: int) -> Image | None:
         for kind in ("png", "jpeg"):  # the first keeps text sharp, and the second makes a photograph small
             encoded = io.BytesIO()
             on_white.save(encoded, kind, quality=85)
-            if encoded.tell() <= MAX_BYTES:
+            if encoded.tell() <= SENDABLE_BYTES:
                 return Image(f"image/{kind}", base64.b64encode(encoded.getvalue()).decode())
         max_side = max(picture.size) * 2 // 3
 

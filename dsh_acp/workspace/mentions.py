@@ -15,6 +15,7 @@ import anyio
 from dsh_acp.errors import UsageError
 from dsh_acp.seams.subprocess import Subprocess
 from dsh_acp.session.content import Block, FileBlock, ImageBlock, text_block
+from dsh_acp.session.image_formats import IMAGE_SUFFIXES, image_type
 
 from .git import SAFE_GIT
 
@@ -22,19 +23,6 @@ MAX_LISTING = 2**23  # bytes of names
 LISTING_TIMEOUT = 5  # seconds
 LISTING_LIFE = 10  # seconds
 MAX_IMAGE = 20 * 2**20  # bytes
-IMAGE_TYPES = {
-    ".png": "image/png",
-    ".jpg": "image/jpeg",
-    ".jpeg": "image/jpeg",
-    ".gif": "image/gif",
-    ".webp": "image/webp",
-}
-IMAGE_STARTS = {
-    "png": rb"\x89PNG\r\n\x1a\n",
-    "jpeg": rb"\xff\xd8\xff",
-    "gif": rb"GIF8[79]a",
-    "webp": rb"(?s)RIFF....WEBP",
-}
 # The first that works lists the files. The first two leave out what is ignored.
 LISTERS = (
     ["rg", "--files", "--no-config", "--null", "--hidden", "--glob=!.git"],
@@ -94,27 +82,25 @@ def prompt_blocks(text: str, cwd: str) -> list[Block]:
     attached: dict[Path, Block] = {}
     for marker, double_quoted, single_quoted, bare in WORD.findall(text):
         word = double_quoted or single_quoted or re.sub(r"\\(.)", r"\1", bare).rstrip(".,:;?!)")
-        is_image = posixpath.splitext(word)[1].lower() in IMAGE_TYPES
+        is_image = word.lower().endswith(IMAGE_SUFFIXES)
         if not (word and (marker or is_image)):
             continue
         path = Path(os.path.normpath(os.path.join(cwd, os.path.expanduser(word))))
-        if is_image and os.path.isfile(path):
-            attached[path] = _image(path)
+        if is_image and os.path.isfile(path) and (image := _image(path)):
+            attached[path] = image
         elif marker and os.path.exists(path):
             attached[path] = FileBlock(type="file", uri=path.as_uri(), path=str(path))
     return [text_block(text), *attached.values()]
 
 
-def image_type(data: bytes) -> str | None:
-    """Return the media type that the content shows, if it is an image's."""
-    return next((f"image/{kind}" for kind, start in IMAGE_STARTS.items() if re.match(start, data)), None)
-
-
-def _image(path: Path) -> ImageBlock:
+def _image(path: Path) -> ImageBlock | None:
+    """Return None if only its name is an image's."""
     try:
         if path.stat().st_size > MAX_IMAGE:
             raise UsageError(f"{path} is over {MAX_IMAGE >> 20} MB. Scale it down, and send the prompt again.")
-        data = base64.b64encode(path.read_bytes()).decode()
+        data = path.read_bytes()
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    return {"type": "image", "mimeType": IMAGE_TYPES[path.suffix.lower()], "data": data}
+    if mime_type := image_type(data):
+        return {"type": "image", "mimeType": mime_type, "data": base64.b64encode(data).decode()}
+    return None

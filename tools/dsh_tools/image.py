@@ -13,34 +13,27 @@ from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Context, Next, plugin
 from dsh_acp.seams.documents import DOCUMENTS
 from dsh_acp.seams.fs import FS
+from dsh_acp.session.image_formats import SCALABLE_BYTES, SCALED_SIDE, SENDABLE_BYTES, image_type
 from dsh_acp.session.messages import Image, images_of
-from dsh_acp.workspace.mentions import image_type
 
 from .paths import locate, not_found
 
-LARGEST = 3_750_000  # bytes, which are 5 MB in base64: the least that a server takes
-MAX_FILE = 50 * 2**20  # bytes
-SCALED_SIDE = 2000  # pixels
-
 
 def as_image(data: bytes) -> Image:
-    """The type is taken from the content, since servers refuse a wrong one. A large image is scaled down.
-
-    Raises `ValueError`.
-    """
+    """Return the image in a form that servers take, or raise `ValueError`."""
     mime_type = image_type(data)
     if mime_type is None:
         raise ValueError("is not a PNG, JPEG, GIF or WebP image")
-    if len(data) > MAX_FILE:
-        raise ValueError(f"is larger than {MAX_FILE >> 20} MB")
+    if len(data) > SCALABLE_BYTES:
+        raise ValueError(f"is larger than {SCALABLE_BYTES >> 20} MB")
     image = Image(mime_type, base64.b64encode(data).decode())
-    if len(data) <= LARGEST:
+    if len(data) <= SENDABLE_BYTES:
         return image
     from dsh_acp.session.pictures import scaled
 
     if smaller := scaled(image, SCALED_SIDE):
         return smaller
-    raise ValueError(f"is larger than {LARGEST:,} bytes, and cannot be decoded")
+    raise ValueError(f"is larger than {SENDABLE_BYTES:,} bytes, and cannot be decoded")
 
 
 @tool(kind="read")
@@ -48,7 +41,7 @@ async def read_image(call: Call, file_path: str) -> Result:
     """Look at a PNG, JPEG, GIF or WebP file."""
     (place,) = call.intent.reads
     try:
-        data = await call.ctx[FS].read(place.real, 0, MAX_FILE + 1)
+        data = await call.ctx[FS].read(place.real, 0, SCALABLE_BYTES + 1)
         image = await anyio.to_thread.run_sync(as_image, data, abandon_on_cancel=True)
     except FileNotFoundError:
         raise await not_found(call, place) from None
@@ -56,7 +49,7 @@ async def read_image(call: Call, file_path: str) -> Result:
         raise ToolError("IMAGE_UNREADABLE", f"Cannot read {place.path}: {error.strerror}. Check the path.") from None
     except ValueError as why:
         raise ToolError("IMAGE_UNREADABLE", f"{place.path} {why}. Convert or shrink a copy with a command.") from None
-    note = f", scaled to at most {SCALED_SIDE} pixels a side" if len(data) > LARGEST else ""
+    note = f", scaled to at most {SCALED_SIDE} pixels a side" if len(data) > SENDABLE_BYTES else ""
     return Result(f"The image {place.path}{note}", images=(image,))
 
 

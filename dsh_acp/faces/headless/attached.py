@@ -9,8 +9,9 @@ from pathlib import Path
 
 from dsh_acp.errors import UsageError
 from dsh_acp.session.content import Block, FileBlock, ImageBlock
+from dsh_acp.session.image_formats import image_type
 from dsh_acp.text.lines import plain
-from dsh_acp.workspace.mentions import MAX_IMAGE, image_type
+from dsh_acp.workspace.mentions import MAX_IMAGE
 
 MAX_TEXT = 4 * 2**20  # bytes, which are about a million tokens
 

@@ -155,6 +155,16 @@ def test_a_file_is_completed_and_an_image_and_a_commands_output_are_attached(des
     assert str(notes) in sent and PIXEL in sent and "42\\n[exit status 3]" in sent
 
 
+def test_an_image_is_known_by_its_content_and_not_by_its_name(desk, chat):
+    desk.file("really a png.jpg", base64.b64decode(PIXEL))
+    pointer = desk.file("pointer.png", "version https://git-lfs.github.com/spec/v1\n")
+    terminal = chat()
+    terminal.type("See 'really a png.jpg' and @pointer.png please\r")
+    terminal.wait_for("Done.")
+    sent = json.dumps(last_message(desk))
+    assert sent.count("data:image/") == 1 and f"data:image/png;base64,{PIXEL}" in sent and str(pointer) in sent
+
+
 def test_the_pickers_and_a_half_typed_command(desk, chat):
     terminal = chat()
     terminal.type("/model\r")

@@ -10,6 +10,7 @@ from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Positive
 from dsh_acp.seams.documents import DOCUMENTS, Document, Page, io_error
 from dsh_acp.seams.fs import FS, Fs
+from dsh_acp.session.image_formats import IMAGE_SUFFIXES
 from dsh_acp.text.diff import line_start
 from dsh_acp.text.lines import lines_of, numbered, plain
 from dsh_acp.workspace.files import in_thread_if_large, read_document
@@ -20,7 +21,6 @@ from .paging import MAX_BLOCK, fitted
 from .pdf import is_pdf, read_pdf
 
 MAX_ENTRIES = 500  # of a folder, on one page
-PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 NOT_TEXT = ("FS_BINARY", "FS_ENCODING", "FS_TOO_LARGE")
 CHUNK = 2**20
 FURTHEST = 256 * CHUNK  # bytes of a large file that are scanned for an offset
@@ -52,7 +52,7 @@ Also reads PDFs, notebooks and folders."""
         try:
             document = await read_document(call.agent, call.ctx[DOCUMENTS], place, encoding)
         except ToolError as error:
-            if error.code in NOT_TEXT and place.path.lower().endswith(PICTURES):
+            if error.code in NOT_TEXT and place.path.lower().endswith(IMAGE_SUFFIXES):
                 raise ToolError("FS_BINARY", f"{place.path} is a picture. Look at it with read_image.") from None
             if error.code != "FS_TOO_LARGE":
                 raise

@@ -7,10 +7,9 @@ from urllib.parse import unquote, urlsplit
 
 from dsh_acp.errors import UsageError
 from dsh_acp.session.content import Block, FileBlock, ImageBlock, text_block
+from dsh_acp.session.image_formats import IMAGE_TYPES
 from dsh_acp.text.encoding import Json
 from dsh_acp.wire.params import field, items
-
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def read_prompt(params: Json) -> list[Block]:
