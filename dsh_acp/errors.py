@@ -49,6 +49,7 @@ class ToolError(DshError):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(f"{code}: {message}")
         self.code = code
+        self.message = message
 
 
 class TurnFailed(DshError):

@@ -129,6 +129,13 @@ class Models(Registry[Provider]):
 MODELS = Key[Models]("llm", "The model providers.")
 
 
+def require_models(ctx: Context) -> Models:
+    """Return the service for a command, which runs on the root context and so cannot inject it."""
+    if (models := ctx.get(MODELS)) is None:
+        raise UsageError("No row provides models. Enable the row llm.")
+    return models
+
+
 def catalogued_provider(ctx: Context, agent: Agent) -> CataloguedProvider | None:
     """Return the provider of the agent's model, if it is one that can warm up."""
     models = ctx.get(MODELS)

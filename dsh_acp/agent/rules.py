@@ -59,7 +59,6 @@ class IdleRule(UsageError):
         super().__init__(f"The {verdict} rule `{text}` matches nothing, since {why}.")
 
 
-@lru_cache(maxsize=4096)  # stored rules are looked up at each call
 @lru_cache(maxsize=4096)  # stored rules are read again for each call
 def parse_rule(text: str, verdict: Verdict) -> Rule:
     """Read one rule, or raise a `UsageError` that says what is wrong with it."""

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 
 import anyio
 
-from dsh_acp.agent.models import MODELS
+from dsh_acp.agent.models import require_models
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.kernel import Context
 from dsh_acp.profiles.loader import boot
@@ -64,8 +64,7 @@ async def run(profile: Profile, arguments: list[str]) -> int:
 async def _try_model(profile: Profile, model: str) -> int:
     """The report names no key and no folder, so that it can be pasted in public."""
     async with boot(profile) as ctx:
-        if (models := ctx.get(MODELS)) is None:
-            raise UsageError("No row provides models. Enable the row llm.")
+        models = require_models(ctx)
         model = models.complete(model)
         models.require_key(model)
         await models.learn(model)
@@ -91,8 +90,7 @@ async def _try_model(profile: Profile, model: str) -> int:
 
 async def _model(ctx: Context) -> AsyncIterator[Finding]:
     try:
-        if (models := ctx.get(MODELS)) is None:
-            raise UsageError("No row provides models. Enable the row llm.")
+        models = require_models(ctx)
         models.require_key(model := models.default())
     except UsageError as error:
         yield Finding("FAIL", "key", str(error))

@@ -8,8 +8,8 @@ import sys
 
 import anyio
 
-from dsh_acp.agent.models import MODELS
-from dsh_acp.errors import DshError, UsageError
+from dsh_acp.agent.models import require_models
+from dsh_acp.errors import DshError
 from dsh_acp.kernel import Context
 from dsh_acp.seams.llm import CataloguedProvider, Price, Provider
 from dsh_acp.text.encoding import Json
@@ -29,8 +29,7 @@ async def run(ctx: Context, arguments: list[str]) -> int:
     parser.add_argument("--offline", action="store_true", help="ask no server")
     parser.add_argument("--json", action="store_true", help="print a JSON array, which has each known model")
     options = parser.parse_intermixed_args(arguments)
-    if (models := ctx.get(MODELS)) is None:
-        raise UsageError("No row provides models. Enable the row llm.")
+    models = require_models(ctx)
 
     words = " ".join(options.text).lower().split()
     providers = models.all(dormant=True)

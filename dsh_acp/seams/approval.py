@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from dsh_acp.session.events import Decision
-from dsh_acp.text.diff import changed_part, common_ends, hunks, unified
+from dsh_acp.text.diff import changed_part, common_ends, diff_text
 from dsh_acp.text.encoding import Json
 
 CONTEXT_LINES = 3
@@ -36,11 +36,7 @@ class Diff(NamedTuple):
 
     def unified(self) -> str:
         """Return the body of a unified diff."""
-        old = (self.before or "").split("\n")
-        new = self.after.split("\n")
-        if not old[-1] and not new[-1]:  # what follows the final newline is no line
-            del old[-1], new[-1]
-        return unified(old, hunks(old, new), self.first_line)
+        return diff_text(self.before or "", self.after, self.first_line)
 
 
 class LaterEdit(NamedTuple):

@@ -120,7 +120,7 @@ def unified(old: Sequence[str], changes: Sequence[Hunk], first_line: int = 1, co
     return "\n".join(shown)
 
 
-def diff_text(old: str, new: str) -> str:
+def diff_text(old: str, new: str, first_line: int = 1) -> str:
     if old == new:
         return ""
     before = old.split("\n")
@@ -128,7 +128,7 @@ def diff_text(old: str, new: str) -> str:
     if not before[-1] and not after[-1]:  # what follows the final newline is no line
         before = before[:-1]
         after = after[:-1]
-    return unified(before, hunks(before, after))
+    return unified(before, hunks(before, after), first_line)
 
 
 def _differences(

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from typing import Any
 
 Json = dict[str, Any]
@@ -34,6 +35,13 @@ def json_object(text: str) -> Json | None:
     """Return the JSON object that a text holds, or None if it holds anything else."""
     parsed = json_or_text(text)
     return parsed if isinstance(parsed, dict) else None
+
+
+def lookup(value: Any, path: Iterable[str]) -> Any:
+    """Return what nested objects hold under these keys, or None."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def digest(text: str) -> str:

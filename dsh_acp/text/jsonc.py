@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from dsh_acp.text.encoding import Json, from_json
+from dsh_acp.text.encoding import Json, from_json, lookup
 
 STRING = r'("(?:[^"\\\n]|\\.)*")'
 COMMENT = re.compile(STRING + r"|\A\ufeff|//[^\r\n]*|/\*.*?\*/", re.DOTALL)
@@ -37,12 +37,6 @@ def load_settings(text: str) -> Json:
 
     value = load(text)
     json.loads(_strict(text).strip() or "{}", object_pairs_hook=without_repeats)
-    return value
-
-
-def lookup(value: Any, path: Sequence[str]) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
     return value
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from dsh_acp.errors import UsageError
-from dsh_acp.text.encoding import Json
+from dsh_acp.text.encoding import Json, lookup
 
 T = TypeVar("T")
 NAMES: dict[type, str] = {str: "text", int: "a whole number", list: "a list", dict: "an object"}
@@ -27,7 +27,5 @@ def items(params: Json, name: str, kind: type[T]) -> list[T]:
 
 def capability(capabilities: Json, *path: str) -> bool:
     """Say whether a client announces something, which it does with `true` or with an object."""
-    value: Any = capabilities
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
+    value = lookup(capabilities, path)
     return value is True or isinstance(value, dict)

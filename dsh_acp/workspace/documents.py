@@ -310,7 +310,6 @@ async def _despite_cancel(action: Callable[[], Awaitable[Saved | None]]) -> Save
 
 def _codec(name: str) -> str:
     try:
-        "".encode(name)
         "a".encode(name)  # refuses codecs that are not for text, such as base64
         return codecs.lookup(name).name.removesuffix("-sig")
     except (LookupError, ValueError):

@@ -226,5 +226,5 @@ def remove_empty_folders(file: str, root: str) -> None:
 
 def why(error: Exception) -> str:
     """Word a `Conflict` or a `ToolError` for the user."""
-    text = str(error).removeprefix(f"{error.code}: ") if isinstance(error, ToolError) else str(error)
+    text = error.message if isinstance(error, ToolError) else str(error)
     return text.removesuffix(" Tell the user if it persists.").removesuffix(".")

@@ -18,8 +18,10 @@ def found() -> bool:
 
 
 def fault() -> str:
+    if problem := command_fault(setting(_site() / LAUNCH, "command")):
+        return problem
     outdated = any(copy.before != copy.after for copy in _copies())
-    return command_fault(setting(_site() / LAUNCH, "command")) or "Its plugin is not that of this dsh." * outdated
+    return "Its plugin is not that of this dsh." if outdated else ""
 
 
 def plan(launch: Launch) -> Plan:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.home import write_private
 from dsh_acp.text import jsonc
+from dsh_acp.text.encoding import lookup
 
 LARGEST = 8 * 2**20  # bytes of a settings file
 
@@ -78,7 +79,7 @@ def read(path: Path) -> str:
 
 def setting(path: Path, *keys: str) -> Any:
     try:
-        return jsonc.lookup(jsonc.load(read(path)), keys)
+        return lookup(jsonc.load(read(path)), keys)
     except ValueError as error:
         raise _broken(path, error) from None
 
@@ -87,7 +88,7 @@ def edit_settings(path: Path, values: Mapping[tuple[str, ...], object]) -> Edit:
     before = after = read(path)
     try:
         for keys, value in reversed(list(values.items())):  # each new key goes on top
-            old = jsonc.lookup(jsonc.load(after), keys)
+            old = lookup(jsonc.load(after), keys)
             extended = isinstance(old, list) and isinstance(value, list) and old[: len(value)] == value
             if not extended:  # arguments that the user has added stay
                 after = jsonc.assign(after, keys, value)

@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from dsh_acp.agent.models import MODELS
+from dsh_acp.agent.models import require_models
 from dsh_acp.credentials import find_key
 from dsh_acp.errors import DshError, UsageError
 from dsh_acp.profiles.loader import boot
@@ -110,8 +110,7 @@ def _harbor_command(program: str | None, back_end: str) -> list[str]:
 async def _variables(variant: Profile, model: str, home: Path) -> dict[str, str]:
     """Check that a variant starts and knows the model. Returns the variables that its provider needs."""
     async with boot(variant) as ctx:
-        if (models := ctx.get(MODELS)) is None:
-            raise UsageError("This patch leaves no row that provides the service llm.")
+        models = require_models(ctx)
         provider, _ = models.resolve(model)
         if not isinstance(provider, KeyedProvider):
             return {}

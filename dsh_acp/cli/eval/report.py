@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
+from dsh_acp.cli.tables import table_lines
 from dsh_acp.text.encoding import Json, from_json
 from dsh_acp.text.excerpts import first_line, harmless
 
@@ -45,7 +46,7 @@ def read_trials(job: Path) -> list[Trial]:
 
 
 def summary(variants: dict[str, list[Trial]]) -> str:
-    rows = [["", "Trials", "Errors", "Score", "Steps", "Tokens in", "Tokens out", "USD"]]
+    rows = []
     for name, trials in variants.items():
         errors = [trial for trial in trials if trial.error]
         averages = [
@@ -56,8 +57,7 @@ def summary(variants: dict[str, list[Trial]]) -> str:
             _average([trial.cost for trial in trials], ".4f"),
         ]
         rows.append([name, str(len(trials)), str(len(errors)), *averages])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+    lines = list(table_lines(["", "Trials", "Errors", "Score", "Steps", "Tokens in", "Tokens out", "USD"], rows))
     lines.append("From Score on, each figure is the mean for a trial. A trial without a reward scores 0.")
     for name, trials in variants.items():
         lines += [f"{name}: {trial.task} ended with {first_line(trial.error)}" for trial in trials if trial.error]

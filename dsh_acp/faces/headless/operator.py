@@ -8,8 +8,6 @@ from dsh_acp.seams.approval import Answer, Approval, Question
 from dsh_acp.wire.acp.screen import Screen
 from dsh_acp.wire.acp.updates import approval_content
 
-NEXT_LINE = "\n>"
-
 
 class Operator:
     """Reads answers from a terminal, one question at a time."""
@@ -22,7 +20,9 @@ class Operator:
     async def approve(self, approval: Approval) -> Answer:
         offers = approval.by_key
         listed = "".join(f"\n  {key}: {offer.label}" for key, offer in offers.items() if offer.label != "Allow")
-        question = f"Allow {approval.title}? [y: yes, N: no, r: no, with a reason]{listed and listed + NEXT_LINE}"
+        question = f"Allow {approval.title}? [y: yes, N: no, r: no, with a reason]"
+        if listed:
+            question += f"{listed}\n>"
         async with self._asking:
             self._screen.show_request(approval.call_id, approval_content(approval))
             typed = await self._screen.ask(self._stdin, question)

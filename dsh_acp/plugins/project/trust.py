@@ -8,8 +8,7 @@ from pathlib import Path
 
 from dsh_acp.errors import UsageError
 from dsh_acp.home import changing_json, read_json
-from dsh_acp.text.encoding import Json
-from dsh_acp.text.jsonc import lookup
+from dsh_acp.text.encoding import Json, lookup
 
 from .settings import SettingsFile
 from .showing import listed

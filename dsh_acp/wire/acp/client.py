@@ -22,8 +22,8 @@ async def connect(
     command: Sequence[str], env: Mapping[str, str], handlers: Mapping[str, Handler], stderr: int | None = None
 ) -> AsyncIterator[Peer]:
     """`handlers` serve what the agent sends. On leaving, the agent has ended."""
-    (their_stdin, ours_out) = os.pipe()
-    (ours_in, their_stdout) = os.pipe()
+    their_stdin, ours_out = os.pipe()
+    ours_in, their_stdout = os.pipe()
     process = None
     try:
         try:

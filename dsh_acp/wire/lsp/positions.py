@@ -7,7 +7,7 @@ import itertools
 import re
 from functools import cached_property
 
-from dsh_acp.text.diff import hunks
+from dsh_acp.text.diff import common_ends, hunks
 from dsh_acp.text.encoding import Json
 
 # For each position encoding: a codec that adds no BOM, and the bytes of one unit.
@@ -73,21 +73,15 @@ class Text:
             start = starts[first]
             end = starts[last]
             text = "".join(added)
-            head = len(text[: _shared(old[start:end], text)].removesuffix("\r"))
-            start = start + head
+            head, tail = common_ends(old[start:end], text)
+            head = len(text[:head].removesuffix("\r"))
+            start += head
             text = text[head:]
-            tail = _shared(old[start:end][::-1], text[::-1])
             if tail and old[end - tail - 1 : end - tail + 1] == "\r\n":  # no position lies inside a line end
                 tail -= 1
             range = {"start": self.position(start), "end": self.position(end - tail)}
             edits.append({"range": range, "newText": text[: len(text) - tail]})
         return edits
-
-
-def _shared(one: str, other: str) -> int:
-    """Return how many characters two texts start with alike."""
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
 def _lines(text: str) -> list[str]:

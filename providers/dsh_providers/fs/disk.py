@@ -58,7 +58,7 @@ class Disk:
 
     def list(self, path: str) -> list[str]:
         with os.scandir(path) as entries:
-            return sorted(entry.name + "/" * _is_folder(entry) for entry in entries)
+            return sorted(f"{entry.name}/" if _is_folder(entry) else entry.name for entry in entries)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

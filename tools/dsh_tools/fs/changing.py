@@ -162,9 +162,9 @@ def _edited(document: Document, replacements: list[Replacement]) -> Edited:
         try:
             text, made = replaced(text, old, new, everywhere=each.replace_all)
         except ToolError as error:
-            problem = str(error).removeprefix(f"{error.code}: ")
+            problem = notebook.decode_markers(error.message) if notebook else error.message
             which = f"No edit was made, since number {number} fails: " if len(replacements) > 1 else ""
-            raise ToolError(error.code, which + (notebook.decode_markers(problem) if notebook else problem)) from None
+            raise ToolError(error.code, which + problem) from None
         count += made
     if notebook is None:
         return Edited(document.text, text, count)

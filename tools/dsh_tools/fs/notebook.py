@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from dsh_acp.errors import ToolError
 from dsh_acp.text.encoding import Json, digest
-from dsh_acp.text.excerpts import head_and_tail
+from dsh_acp.text.excerpts import head_and_tail, without_escapes
 
 KINDS = ("code", "markdown", "raw")
 MAX_CELLS = 20_000
@@ -55,7 +55,7 @@ class Notebook:
             outputs = "\n".join(part.rstrip("\n") for output in cell.get("outputs", ()) for part in _shown(output))
         except (AttributeError, TypeError):
             outputs = "[malformed]"
-        outputs = re.sub(r"\x1b\[[0-9;]*m", "", outputs)
+        outputs = without_escapes(outputs)
         return f"{text}\n<output>\n{head_and_tail(outputs, MAX_OUTPUT)}\n</output>" if outputs else text
 
     def sources(self) -> str:

@@ -98,7 +98,7 @@ def error_reporter(pool: Pool, seconds: float) -> Callable[[Outcome, Next[Outcom
             notes[name] = f"[{name} failed, and did not check this change.]"
             if name not in warned:
                 warned.add(name)
-                call.agent.notify(str(error).removeprefix(f"{error.code}: "), "warning")
+                call.agent.notify(error.message, "warning")
         else:
             notes[name] = f"{name} finds new errors after this change:\n{listed(lines, MAX_ERRORS)}" if lines else ""
 

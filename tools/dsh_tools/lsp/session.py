@@ -18,7 +18,7 @@ from dsh_acp.agent.agent import Agent
 from dsh_acp.errors import ToolError
 from dsh_acp.kernel import Signal
 from dsh_acp.seams.documents import Documents, Location
-from dsh_acp.text.encoding import Json
+from dsh_acp.text.encoding import Json, lookup
 from dsh_acp.wire.lsp.connection import Connection
 from dsh_acp.wire.lsp.positions import Text
 from dsh_acp.workspace.files import read_document
@@ -173,10 +173,8 @@ class Session:
             self._news.notify()
 
     def _setting(self, item: Json) -> object:
-        value: object = self._config.settings
-        for key in filter(None, (item.get("section") or "").split(".")):
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+        section = item.get("section") or ""
+        return lookup(self._config.settings, filter(None, section.split(".")))
 
 
 def _uri(path: str) -> str:

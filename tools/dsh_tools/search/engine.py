@@ -70,7 +70,8 @@ class Engine:
         except ValueError as error:
             raise ToolError("SEARCH_BAD_PATTERN", f"The glob cannot be used: {error}. Simplify it.") from None
         found: list[str] = []
-        total, rest = 0, b""
+        total = 0
+        rest = b""
 
         def collect(data: bytes) -> None:
             nonlocal total, rest
@@ -164,7 +165,8 @@ class Engine:
                     if collect(data[start : start + AT_ONCE]):
                         return
                     await anyio.lowlevel.checkpoint()
-            status, complaint = await process.wait(), (await process.read_errors()).decode(errors="replace").strip()
+            status = await process.wait()
+            complaint = (await process.read_errors()).decode(errors="replace").strip()
         if status == 2 and complaint:  # without one, it only met a file that it could not read
             raise ToolError("SEARCH_BAD_PATTERN", f"Correct the regular expression, or set literal: {complaint[:1000]}")
         if status > 2 or (status and complaint):

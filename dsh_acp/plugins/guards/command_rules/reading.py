@@ -36,7 +36,7 @@ def only_reads(words: Words, may_read: Callable[[str], bool]) -> bool:
         case "uniq":
             return len(operands) < 2  # it writes to the second
         case "cd":
-            return arguments == operands[:1] != []
+            return len(arguments) == len(operands) == 1
     return program in programs.READERS
 
 

@@ -20,7 +20,7 @@ from dsh_acp.wire.acp.updates import config_options, session_state
 from dsh_acp.wire.jsonrpc import Handler, Peer, Response
 from dsh_acp.wire.params import capability, field, items
 
-from .handshake import announcement
+from .handshake import announcement, shows_view
 from .listing import SessionPages
 from .prompts import read_prompt
 from .session import OpenSession
@@ -79,7 +79,7 @@ class Connection:
 
     async def initialize(self, params: Json) -> Json:
         self._capabilities = field(params, "clientCapabilities", dict, {})
-        if capability(self._capabilities, "_meta", "dsh", "view"):
+        if shows_view(self._capabilities):
             from .extensions import Extensions
 
             self._handlers |= Extensions(self._ctx, self._session).handlers
@@ -186,7 +186,7 @@ class Connection:
     def _attachment(self, session_id: str) -> Attachment | None:
         """Return the attachment that opening a session again replaces. A view that reloads must not restart it."""
         session = self._sessions.get(session_id)
-        return session.attachment if session and not capability(self._capabilities, "_meta", "dsh", "view") else None
+        return session.attachment if session and not shows_view(self._capabilities) else None
 
     def _parent_of(self, subagent: str) -> OpenSession | None:
         if subagent in self._sessions:

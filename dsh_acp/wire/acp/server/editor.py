@@ -15,6 +15,8 @@ from dsh_acp.wire.acp.updates import approval_content, text_content
 from dsh_acp.wire.jsonrpc import NOT_FOUND, Peer, RpcError
 from dsh_acp.wire.params import capability
 
+from .handshake import shows_view
+
 FILE_TIMEOUT = 60  # seconds for an editor to serve or save a file
 # Some editors have one key for each kind, so only the plain yes is of the kind `allow_once`.
 OPTION_KINDS = {"once": "allow_once", "rejected": "reject_once"}
@@ -70,7 +72,7 @@ class EditorUser:
             "rawInput": approval.arguments,
         }
         options = [(offer.id, offer.label, OPTION_KINDS.get(offer.id, "allow_always")) for offer in approval.choices]
-        if capability(self._capabilities, "_meta", "dsh", "view"):  # it has a field for the reason
+        if shows_view(self._capabilities):  # it has a field for the reason
             from .view import approval_as_json
 
             call["_meta"] = {"dsh": approval_as_json(approval)}
@@ -107,7 +109,7 @@ class EditorUser:
 
     async def fill(self, form: Form) -> Filled | None:
         shows_forms = capability(self._capabilities, "elicitation", "form")
-        shows_one_field = any(capability(self._capabilities, "_meta", "dsh", name) for name in ("view", "oneField"))
+        shows_one_field = shows_view(self._capabilities) or capability(self._capabilities, "_meta", "dsh", "oneField")
         if shows_one_field or not shows_forms:
             return await ask_each_field(self, form)
         return Filled(await self._show_form(form))

@@ -1,4 +1,4 @@
-"""What the agent announces in answer to `initialize`."""
+"""What the two ends announce in `initialize`."""
 
 from __future__ import annotations
 
@@ -26,6 +26,11 @@ def announcement(client: Json) -> Json:
         },
         "authMethods": [_auth_method(client)],
     }
+
+
+def shows_view(client: Json) -> bool:
+    """Say whether a client takes the host's view as it is, in place of ACP's updates."""
+    return capability(client, "_meta", "dsh", "view")
 
 
 def _auth_method(client: Json) -> Json:

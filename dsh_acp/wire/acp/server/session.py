@@ -17,6 +17,7 @@ from dsh_acp.wire.jsonrpc import Peer
 from dsh_acp.wire.params import capability
 
 from .editor import EditorBuffers, EditorUser
+from .handshake import shows_view
 
 if TYPE_CHECKING:
     from .view import ViewPresenter
@@ -39,7 +40,7 @@ class OpenSession:
         self._answered = anyio.Event()
         self._early_notices: list[Notice] | None = []
         self.presenter: Presenter | ViewPresenter = Presenter(capabilities, self._send)
-        if capability(capabilities, "_meta", "dsh", "view"):
+        if shows_view(capabilities):
             from . import view
 
             self.presenter = view.ViewPresenter(peer.notify)
@@ -53,7 +54,7 @@ class OpenSession:
         user = EditorUser(self._peer, self._capabilities, self.presenter.session_of, self._answered)
         buffers = EditorBuffers(self._peer, self._capabilities, lambda: self.state.session)
         has_buffers = capability(self._capabilities, "fs", "readTextFile")
-        history = history or capability(self._capabilities, "_meta", "dsh", "view")  # it keeps no thread of its own
+        history = history or shows_view(self._capabilities)  # it keeps no thread of its own
         return Client(face, self._show, user, buffers if has_buffers else None, history)
 
     def begin(self) -> None:

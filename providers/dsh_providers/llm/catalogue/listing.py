@@ -10,7 +10,7 @@ from typing import Any
 
 from dsh_acp.home import write_private
 from dsh_acp.seams.llm import Price
-from dsh_acp.text.encoding import Json, from_json, to_json
+from dsh_acp.text.encoding import Json, from_json, lookup, to_json
 
 from .facts import Facts
 
@@ -141,9 +141,7 @@ def _tokens(entry: Json, paths: tuple[str, ...]) -> int | None:
 def _first(entry: Json, kind: type, *paths: str) -> Any:
     """Return the first value of that type at one of these dotted paths, or None."""
     for path in paths:
-        value: Any = entry
-        for name in path.split("."):
-            value = value.get(name) if isinstance(value, dict) else None
+        value = lookup(entry, path.split("."))
         if type(value) is kind:
             return value
     return None
