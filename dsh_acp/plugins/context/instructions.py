@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePosixPath
@@ -112,10 +113,10 @@ class Instructions:
             if path not in self._located:
                 with if_readable():
                     real = await fs.resolve(path)
-                    self._real_paths.append(real)
+                    self._real_paths.append(sys.intern(real))
                     is_folder = (found := await fs.stat(real)) and found.kind == "directory"
                     self._add_down_to(self._project, real if is_folder else posixpath.dirname(real))
-                self._located.add(path)
+                self._located.add(sys.intern(path))
 
     def _add_down_to(self, project: Project, folder: str) -> None:
         if folder in self._entered:

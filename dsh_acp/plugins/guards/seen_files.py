@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import NamedTuple
 
 from dsh_acp.session.events import (
@@ -112,7 +113,7 @@ class Observations(TypedFold, reads=READ):
             self._parents = {}
 
     def _observe(self, viewer: str | None, read: FileObserved, seq: int) -> None:
-        key = (viewer, read.file)
+        key = (viewer, sys.intern(read.file))  # other plugins keep the same path
         known = self.of(*key)
         if known is None or known.version != read.version:
             known = Observation(read.version)
