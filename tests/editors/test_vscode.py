@@ -118,7 +118,10 @@ class Window:
         self.editor.click()
         self.page.keyboard.press("Control+End")
         self.page.keyboard.type(text)
-        self.page.locator(".tab.dirty").wait_for()
+        # The extension hears of typing a moment later. It hears of a selection after that, and shows it in the chat.
+        self.page.keyboard.press("Shift+Home")
+        expect(self.chips).to_contain_text([re.compile(r":\d+")])
+        self.page.keyboard.press("End")
 
     def kill_dsh(self):
         (dsh,) = [each for each in self.server.children(recursive=True) if "--profile" in each.cmdline()]
