@@ -13,7 +13,7 @@ from dsh_acp.agent.inbox import Input, Ticket
 from dsh_acp.errors import DshError, SessionClosed, SessionNotFound
 from dsh_acp.kernel import Context, Scope
 from dsh_acp.session.content import Block, text_block
-from dsh_acp.session.events import TurnStarted
+from dsh_acp.session.events import Ending, TurnStarted
 from dsh_acp.session.folds import last_answer, usage_since
 from dsh_acp.session.structure import IDLE, Structure
 
@@ -77,7 +77,7 @@ class LocalAttachment(Attachment):
         agent = self._usable_agent()
         content = await fitted_prompt(agent, [text_block(prompt)] if isinstance(prompt, str) else list(prompt))
         if content is None:
-            return self._counted(TurnResult("cancelled", "", {}, len(agent.session.entries)))
+            return self._turn_result("cancelled", len(agent.session.entries))
         ticket = agent.submit(Input(content, "parent" if agent.parent else "user"), face=self.client.face)
         assert ticket.input.queued is not None
         self._mine.add(self.live.narrator.message_id(ticket.input.queued))
@@ -137,13 +137,14 @@ class LocalAttachment(Attachment):
         try:
             outcome = await ticket.wait()
         except DshError as error:
-            return self._counted(TurnResult("error", "", {}, ticket.first_seq, error))
+            return self._turn_result("error", ticket.first_seq, error=error)
         first = outcome.first_seq
-        return self._counted(TurnResult(outcome.stop_reason, last_answer(session, first), {}, first))
+        return self._turn_result(outcome.stop_reason, first, last_answer(session, first))
 
-    def _counted(self, result: TurnResult) -> TurnResult:
-        cost = bill_since(self.agent, result.turn).total(self._host.models)
-        return result._replace(usage=usage_since(self.agent.session, result.turn), cost=cost.usd)
+    def _turn_result(self, ending: Ending, first_seq: int, text: str = "", error: DshError | None = None) -> TurnResult:
+        usage = usage_since(self.agent.session, first_seq)
+        cost = bill_since(self.agent, first_seq).total(self._host.models)
+        return TurnResult(ending, text, usage, first_seq, error, cost.usd)
 
     async def _snapshot(self) -> Snapshot:
         snapshot = await take_snapshot(self.live, self._host.store, self._since)

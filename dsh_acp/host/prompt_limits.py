@@ -9,7 +9,7 @@ from dsh_acp.agent.events import CANCELLED
 from dsh_acp.agent.models import MODELS
 from dsh_acp.errors import UsageError
 from dsh_acp.session.content import Block
-from dsh_acp.session.image_formats import SCALABLE_BYTES, SCALED_SIDE, SENDABLE_BYTES
+from dsh_acp.session.image_formats import SCALABLE_BYTES, SCALED_SIDE, SENDABLE_BYTES, decoded_size
 from dsh_acp.session.messages import Image
 
 MAX_TEXT = 8 * 2**20  # characters, unless the model's window may have room for more
@@ -22,7 +22,7 @@ async def fitted_prompt(agent: Agent, content: list[Block]) -> list[Block] | Non
     if length > MAX_TEXT and length > agent.ctx[MODELS].resolve(agent.model)[1].context_window * CHARACTERS_PER_TOKEN:
         advice = "Nothing was sent or stored. Save the text to a file, and name that file."
         raise UsageError(f"A message of {length:,} characters is too large for {agent.model}. {advice}")
-    largest = max(map(_image_bytes, content), default=0)
+    largest = max((decoded_size(block["data"]) for block in content if block["type"] == "image"), default=0)
     if largest > SCALABLE_BYTES:
         advice = "Nothing was sent or stored. Attach a smaller copy."
         raise UsageError(f"An image is too large: one may have at most {SCALABLE_BYTES >> 20} MB. {advice}")
@@ -37,14 +37,10 @@ async def fitted_prompt(agent: Agent, content: list[Block]) -> list[Block] | Non
     return None
 
 
-def _image_bytes(block: Block) -> int:
-    return len(block["data"]) * 3 // 4 if block["type"] == "image" else 0
-
-
 def _scaled(block: Block) -> Block:
     from dsh_acp.session.pictures import scaled
 
-    if block["type"] != "image" or _image_bytes(block) <= SENDABLE_BYTES:
+    if block["type"] != "image" or decoded_size(block["data"]) <= SENDABLE_BYTES:
         return block
     if smaller := scaled(Image(block["mimeType"], block["data"]), SCALED_SIDE):
         return smaller.block()

@@ -17,6 +17,11 @@ IMAGE_STARTS = {
 IMAGE_TYPES = tuple(IMAGE_STARTS)
 
 
+def decoded_size(data: str) -> int:
+    """Return about how many bytes some base64 stands for."""
+    return len(data) * 3 // 4
+
+
 def image_type(data: bytes) -> str | None:
     """Return the media type that the content shows, if it is an image's. Servers refuse a wrong one."""
     return next((kind for kind, start in IMAGE_STARTS.items() if re.match(start, data)), None)

@@ -10,7 +10,7 @@ import PIL.Image
 import PIL.ImageFile
 import PIL.ImageOps
 
-from .image_formats import SENDABLE_BYTES
+from .image_formats import SENDABLE_BYTES, decoded_size
 from .messages import Image
 
 FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
@@ -22,7 +22,7 @@ warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)  # twice as 
 def exceeds(image: Image, max_side: int) -> bool:
     """Say whether an image has too many bytes, or too many pixels on a side. Only its header is read."""
     try:
-        return len(image.data) * 3 // 4 > SENDABLE_BYTES or max(_open(image).size) > max_side
+        return decoded_size(image.data) > SENDABLE_BYTES or max(_open(image).size) > max_side
     except _BROKEN as error:
         return isinstance(error, PIL.Image.DecompressionBombError)
 
